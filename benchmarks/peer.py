@@ -1,0 +1,87 @@
+"""Run a workload on Stable-Baselines3: python -m benchmarks.peer WORKLOAD.yaml THREADS STEPS."""
+
+from __future__ import annotations
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import stable_baselines3 as sb3
+import torch
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.vec_env import VecFrameStack
+
+from tolman.core.yaml_text import read_file
+
+
+def make_env(workload: dict[str, Any]) -> Any:
+    env, copies, seed = workload["env"], workload["envs"], workload["seed"]
+    if "NoFrameskip" not in env["id"]:
+        return make_vec_env(env["id"], copies, seed)
+    options = {"noop_max": env["noops"], "terminal_on_life_loss": env["life_loss"]}
+    games = make_atari_env(f"ale_py:{env['id']}", copies, seed, wrapper_kwargs=options)
+    return VecFrameStack(games, env["stack"])
+
+
+def make_model(workload: dict[str, Any]) -> Any:
+    """The same networks, batches and number of updates as the workload gives Tolman."""
+    algo, net, pixels = workload["algo"], workload["net"], workload["env"]["stack"] > 1
+    policy = {
+        "net_arch": [] if pixels else net["hidden"],  # its Nature CNN ends in the layer of 512
+        "activation_fn": {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}[net["activation"]],
+    }
+    shared = {
+        "policy": "CnnPolicy" if pixels else "MlpPolicy",
+        "env": make_env(workload),
+        "policy_kwargs": policy,
+        "learning_rate": algo["lr"],
+        "batch_size": algo["batch_size"],
+        "gamma": algo["gamma"],
+        "seed": workload["seed"],
+        "device": "cpu",
+    }
+    if workload["algorithm"] == "ppo":
+        return sb3.PPO(
+            n_steps=algo["rollout"],
+            n_epochs=algo["epochs"],
+            gae_lambda=algo["gae_lambda"],
+            clip_range=algo["clip"],
+            max_grad_norm=algo["clip_grad_norm"],
+            **shared,
+        )
+    shared |= {
+        "buffer_size": workload["replay"]["capacity"],
+        "learning_starts": workload["replay"]["warmup"],
+        "train_freq": algo["update_every"],
+        "gradient_steps": algo["updates_per_round"],
+    }
+    if workload["algorithm"] == "sac":
+        return sb3.SAC(tau=algo["tau"], **shared)
+    return sb3.DQN(
+        target_update_interval=algo["target_every"],
+        exploration_fraction=workload["explore"]["fraction"],
+        exploration_final_eps=workload["explore"]["epsilon_end"],
+        max_grad_norm=algo["clip_grad_norm"],
+        **shared,
+    )
+
+
+def main(path: str, threads: str, steps: str) -> None:
+    torch.set_num_threads(int(threads))
+    model, total = make_model(read_file(Path(path))), int(steps)
+    marks: list[tuple[int, float]] = []
+
+    def mark(local: Any, _: Any) -> bool:
+        if not marks and model.num_timesteps >= 0.2 * total:
+            marks.append((model.num_timesteps, time.perf_counter()))
+        return True
+
+    model.learn(total, callback=mark)
+    speed = (model.num_timesteps - marks[0][0]) / (time.perf_counter() - marks[0][1])
+    print(json.dumps({"speed": speed}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

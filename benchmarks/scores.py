@@ -1,0 +1,59 @@
+"""Train and score rows of scores.yaml: python -m benchmarks.scores [NAME or PATTERN[:SEED] ...]."""
+
+from __future__ import annotations
+
+import csv
+import fnmatch
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from benchmarks.records import HERE, save, tolman
+from tolman.core.yaml_text import read_file
+
+RUNS = Path("runs", "benchmarks")
+ROWS: dict[str, dict[str, Any]] = read_file(HERE / "scores.yaml")
+
+
+def measure(name: str, seed: int) -> None:
+    row, run = ROWS[name], RUNS / name / f"seed{seed}"
+    shutil.rmtree(run, ignore_errors=True)
+    words = shlex.split(row["train"])
+    trained = tolman("train", *words, "--seed", seed, "--threads", 1, "--out", run)
+    episodes = row.get("episodes", 100)
+    best, latest = (
+        tolman("eval", run, "--checkpoint", which, "--episodes", episodes)
+        for which in ("best", "latest")
+    )
+    with (run / "evaluations.csv").open() as file:
+        curve = [[int(x["step"]), round(float(x["mean_return"]), 2)] for x in csv.DictReader(file)]
+    save(
+        f"scores/{name}.{seed}",
+        {
+            "train": row["train"],
+            "seed": seed,
+            "episodes": episodes,
+            "best": round(best["mean_return"], 3),
+            "best_step": best["steps"],
+            "latest": round(latest["mean_return"], 3),
+            "info": {key: round(value, 4) for key, value in best["info"].items()},
+            "steps": trained["steps"],
+            "seconds": round(trained["seconds"]),
+            "curve": curve,
+        },
+    )
+
+
+def main(patterns: list[str]) -> None:
+    for pattern, _, seed in (word.partition(":") for word in patterns or ["*"]):
+        if not (names := fnmatch.filter(ROWS, pattern)):
+            raise SystemExit(f"No row matches {pattern}. The rows are: {', '.join(ROWS)}")
+        for name in names:
+            for each in [int(seed)] if seed else range(1, ROWS[name].get("seeds", 1) + 1):
+                measure(name, each)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,77 @@
+"""Tolman: deep reinforcement learning on one small, fast core.
+
+Importing this package registers the `tolman/...` environments and does nothing else. PyTorch is
+imported when it is first needed.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tolman import tasks as _tasks
+from tolman.core.config import (
+    CheckpointConfig,
+    EnvConfig,
+    EvalConfig,
+    ExploreConfig,
+    LogConfig,
+    NetConfig,
+    ReplayConfig,
+)
+from tolman.core.errors import EnvError, Interrupted, RunError, TolmanError, UsageError
+from tolman.core.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from tolman.agent import Agent
+    from tolman.api import load, resume, train
+    from tolman.rollouts import Collector, Rollout
+    from tolman.training.callbacks import Callback
+    from tolman.training.evaluation import Evaluation
+
+_LAZY = {
+    "Agent": "agent",
+    "Callback": "training.callbacks",
+    "Collector": "rollouts",
+    "Evaluation": "training.evaluation",
+    "Rollout": "rollouts",
+    "load": "api",
+    "resume": "api",
+    "train": "api",
+}
+
+__all__ = [
+    "Agent",
+    "Callback",
+    "CheckpointConfig",
+    "Collector",
+    "EnvConfig",
+    "EnvError",
+    "EvalConfig",
+    "Evaluation",
+    "ExploreConfig",
+    "Interrupted",
+    "LogConfig",
+    "NetConfig",
+    "ReplayConfig",
+    "Rollout",
+    "RunError",
+    "TolmanError",
+    "UsageError",
+    "__version__",
+    "load",
+    "resume",
+    "train",
+]
+
+_tasks.register()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'tolman' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"tolman.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Policies, exploration and the collector."""

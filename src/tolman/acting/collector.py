@@ -1,0 +1,156 @@
+"""The collector: steps an environment with one policy per role, and writes rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+import numpy as np
+
+from tolman.acting.policy import Policy
+from tolman.acting.runner import Runner
+from tolman.acting.tally import LENGTH, NUMBER, OPEN, Episode, Tally
+from tolman.acting.validation import Validator
+from tolman.core import seeds
+from tolman.core.spaces import Array, Arrays
+from tolman.core.streams import Deciding, Env, Step
+from tolman.runtime.fast import Runtime
+
+Admit = Callable[[str, int, int], bool]  # role, stream, episodes finished: may it play another?
+
+
+class Sink(Protocol):
+    """Where rows go: a `Store`, or anything that takes them as one does."""
+
+    def reserve(self, streams: int) -> None: ...
+
+    def append(
+        self, streams: Array, seen: Arrays, reward: Array, flag: Array, ended: bool
+    ) -> None: ...
+
+    def record(self, streams: Array, chosen: Arrays) -> None: ...
+
+
+class Role:
+    """One role's part in collection."""
+
+    def __init__(
+        self, name: str, env: Env, policy: Policy, runner: Runner, sink: Sink | None
+    ) -> None:
+        self.runner = runner
+        self.tally = Tally(name, env.streams)
+        self.waiting: tuple[Array, Arrays, Array] | None = None  # streams, seen, first
+        self._name, self._sink, self._copies = name, sink, env.lockstep
+        self._validator = Validator(policy.spec, policy.layout, self._describe)
+        self._reserved = 0
+
+    def _describe(self, stream: int) -> str:
+        row = self.tally.totals[stream] if stream < len(self.tally.totals) else np.zeros(4)
+        who = f"Copy {stream}" if self._copies else f"Agent {stream} of role {self._name}"
+        return (
+            f"{who}, at step {int(row[LENGTH] + row[OPEN])} of its episode {int(row[NUMBER]) + 1}"
+        )
+
+    def _reserve(self) -> None:
+        self._reserved = len(self.tally.totals)
+        self.runner.reserve(self._reserved)
+        if self._sink is not None:
+            self._sink.reserve(self._reserved)
+
+    def decide(self) -> tuple[Array, Arrays]:
+        assert self.waiting is not None
+        streams, seen, first = self.waiting
+        actions, stored = self.runner.act(streams, seen, first)
+        if self._sink is not None:
+            self._sink.record(streams, stored)
+        self.waiting = None
+        return streams, actions
+
+    def validate(self, step: Step) -> None:
+        if step.ended is not None:
+            self._validator.check(step.ended)
+        if step.deciding is not None:
+            self._validator.check(step.deciding)
+
+    def receive(self, step: Step, episodes: list[Episode], admit: Admit | None) -> int:
+        """Write a step's rows, and return the number of transitions that they complete."""
+        transitions = 0
+        if step.lost is not None:
+            self.tally.drop(step.lost)
+        if (ended := step.ended) is not None and len(ended.streams):
+            first, transitions = self.tally.advance(ended.streams, ended.reward)
+            rows, terminal = _pick(ended, ~first), ended.terminal[~first]  # some never decided
+            if self._reserved < len(self.tally.totals):
+                self._reserve()
+            if self._sink is not None:
+                self._sink.append(rows.streams, rows.seen, rows.reward, terminal, True)
+            episodes += [episode for episode in self.tally.close(ended) if episode.length]
+        if (deciding := step.deciding) is not None and len(deciding.streams):
+            if admit is not None:
+                numbers = self.tally.totals[deciding.streams, NUMBER].astype(int).tolist()
+                pairs = zip(deciding.streams.tolist(), numbers, strict=True)
+                deciding = _pick(deciding, np.array([admit(self._name, *pair) for pair in pairs]))
+            first, completed = self.tally.advance(deciding.streams, deciding.reward)
+            transitions += completed
+            if self._reserved < len(self.tally.totals):
+                self._reserve()
+            if self._sink is not None:
+                self._sink.append(deciding.streams, deciding.seen, deciding.reward, first, False)
+            self.waiting = (deciding.streams, deciding.seen, first) if len(first) else None
+        return transitions
+
+
+def _pick(rows: Deciding, keep: Array) -> Deciding:
+    if keep.all():
+        return rows
+    seen = {name: values[keep] for name, values in rows.seen.items()}
+    return Deciding(rows.streams[keep], seen, rows.reward[keep])
+
+
+class Collector:
+    """Explores if it is given a seed. Finished episodes gather in `episodes` until taken."""
+
+    def __init__(
+        self,
+        env: Env,
+        policies: Mapping[str, Policy],
+        runtime: Runtime,
+        seed: int | None,
+        sinks: Mapping[str, Sink] | None = None,
+    ) -> None:
+        self._env = env
+        self._episodes: list[Episode] = []
+        self._admit: Admit | None = None
+        self.roles: dict[str, Role] = {}
+        for name, policy in policies.items():
+            generator = None if seed is None else seeds.generator(seed, "acting", name)
+            runner = Runner(policy, runtime, generator)
+            self.roles[name] = Role(name, env, policy, runner, sinks[name] if sinks else None)
+
+    @property
+    def episodes(self) -> list[Episode]:
+        return self._episodes
+
+    def reset(self, seed: int, admit: Admit | None = None) -> None:
+        """Start every stream afresh. Episodes in progress are cut: truncated, and never scored.
+
+        In an environment that can pause, a stream that `admit` turns down waits.
+        """
+        self._admit = admit if self._env.pausable else None
+        for role in self.roles.values():
+            role.waiting = None
+            role.tally.drop(slice(None))
+        self._receive(self._env.reset(seed))
+
+    def step(self) -> int:
+        """Act for every waiting stream, and return the number of transitions completed."""
+        actions = {name: role.decide() for name, role in self.roles.items() if role.waiting}
+        return self._receive(self._env.step(actions))
+
+    def _receive(self, steps: Mapping[str, Step]) -> int:
+        for name, step in steps.items():
+            self.roles[name].validate(step)
+        transitions = 0
+        for name, step in steps.items():
+            transitions += self.roles[name].receive(step, self._episodes, self._admit)
+        return transitions

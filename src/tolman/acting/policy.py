@@ -1,0 +1,113 @@
+"""The policy: raw observation and memory in; the environment's action and the next memory out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tolman.acting.action_map import ActionMap
+from tolman.acting.choosers import Choice, Chooser, Tensors
+from tolman.core.actions import ActionLayout
+from tolman.core.config import EnvConfig
+from tolman.core.spec import Column, Spec
+from tolman.data.view import RECURRENT
+from tolman.nn.actions import Actions
+from tolman.nn.perception import PREVIOUS_ACTION, Perception
+from tolman.nn.torso import Torso
+from tolman.runtime.noise import Noise
+
+_FLOAT = np.dtype(np.float32)
+
+
+@dataclass
+class Moment:
+    """One step as the networks meet it."""
+
+    inputs: Tensors
+    state: Tensor | None
+    mask: Tensor | None
+
+    def features(self, torso: Torso) -> Tensor:
+        return torso(self.inputs, self.state)[0]
+
+
+@dataclass
+class Decision:
+    env_action: Tensors  # by leaf of the action space
+    memory: Tensors
+    stored: Tensors  # the action vector and extras, for the row
+
+
+class Policy(nn.Module):
+    """Memory holds all that lasts between decisions, and is all zeros at an episode's start."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        env: EnvConfig,
+        layout: ActionLayout,
+        perception: Perception,
+        torso: Torso,
+        chooser: Chooser,
+    ) -> None:
+        super().__init__()
+        self.spec, self.layout, self.stack = spec, layout, env.stack
+        self.perception, self.torso, self.chooser = perception, torso, chooser
+        self.actions, self.action_map = Actions(layout), ActionMap(layout)
+        self.leaves = [leaf for leaf in spec.observations.leaves if leaf.name in perception.names]
+        sizes = {RECURRENT: torso.state_size, "started": int(env.stack > 1)} | chooser.memory_sizes
+        sizes[PREVIOUS_ACTION] = self.actions.encoded if env.previous_action else 0
+        self.memory_columns: dict[str, Column] = {
+            name: ((*spec.team, size), _FLOAT) for name, size in sizes.items() if size
+        }
+        for leaf in self.leaves if env.stack > 1 else ():
+            dtype = leaf.dtype if leaf.dtype == np.uint8 else _FLOAT
+            self.memory_columns[leaf.name] = ((*spec.team, env.stack - 1, *leaf.shape), dtype)
+        shapes = {"action": (layout.size,)} | chooser.extra_shapes
+        if torso.state_size:
+            shapes[RECURRENT] = (torso.state_size,)
+        self.stored_columns: dict[str, Column] = {
+            name: ((*spec.team, *shape), _FLOAT) for name, shape in shapes.items()
+        }
+
+    def perceive(self, seen: Tensors, memory: Tensors) -> tuple[Moment, Tensors]:
+        """This step's inputs, and the frames to remember."""
+        frames, kept = {}, {}
+        for leaf in self.leaves:
+            axis = seen[leaf.name].dim() - len(leaf.shape)
+            frames[leaf.name] = seen[leaf.name].unsqueeze(axis)
+            if self.stack > 1:
+                newest = frames[leaf.name].to(memory[leaf.name].dtype)
+                started = (memory["started"] > 0)[(..., *[None] * len(leaf.shape))]
+                older = torch.where(started, memory[leaf.name], newest)
+                frames[leaf.name] = torch.cat([older, newest], axis)
+                kept[leaf.name] = frames[leaf.name].narrow(axis, 1, self.stack - 1)
+                kept["started"] = torch.ones_like(memory["started"])
+        inputs = self.perception(frames, memory.get(PREVIOUS_ACTION))
+        return Moment(inputs, memory.get(RECURRENT), seen.get("mask")), kept
+
+    def forward(
+        self, seen: Tensors, memory: Tensors, noise: Noise | None, uniform: bool = False
+    ) -> Decision:
+        """Greedy without noise. With `uniform`, any legal action is as likely as any other."""
+        moment, kept = self.perceive(seen, memory)
+        if uniform and noise is not None and not self.chooser.memory_sizes and moment.state is None:
+            leaf = self.leaves[0]  # nothing is needed from the networks
+            lead = seen[leaf.name].shape[: seen[leaf.name].dim() - len(leaf.shape)]
+            choice = Choice(self.actions.random(lead, moment.mask, noise))
+        else:
+            features, state = self.torso(moment.inputs, moment.state)
+            if state is not None:
+                kept[RECURRENT] = state
+            choice = self.chooser(features, moment.mask, memory, noise)
+            if uniform and noise is not None:
+                choice.action = self.actions.random(features.shape[:-1], moment.mask, noise)
+        if PREVIOUS_ACTION in memory:
+            kept[PREVIOUS_ACTION] = self.actions.encode(choice.action)
+        stored = {"action": choice.action} | choice.extras
+        if moment.state is not None:
+            stored[RECURRENT] = moment.state
+        return Decision(self.action_map(choice.action), kept | choice.memory, stored)

@@ -1,0 +1,46 @@
+"""Play an exact number of whole episodes, chosen without regard to how they go."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tolman.acting.collector import Collector
+from tolman.acting.tally import NUMBER, OPEN, Episode
+from tolman.core.streams import Env
+
+
+def play_episodes(
+    collector: Collector,
+    env: Env,
+    episodes: int,
+    seed: int,
+    after_step: Callable[[], None] = lambda: None,
+) -> list[Episode]:
+    """Taking the first episodes to finish would favour short ones.
+
+    So copies each play their share, and other streams count the first episodes to start.
+    """
+    places: dict[tuple[str, int, int], int] = {}
+    for role in collector.roles.values():
+        role.tally.totals[:, NUMBER] = 0
+
+    def admit(role: str, stream: int, number: int) -> bool:
+        place = number * env.streams + stream if env.lockstep else len(places)
+        if place < episodes:
+            places.setdefault((role, stream, number), place)
+        return (role, stream, number) in places
+
+    collector.episodes.clear()
+    collector.reset(seed, admit)
+    finished: dict[int, Episode] = {}
+    while len(finished) < episodes:
+        for name, role in collector.roles.items() if not env.pausable else ():
+            for stream in role.tally.totals[:, OPEN].nonzero()[0].tolist():
+                admit(name, stream, int(role.tally.totals[stream, NUMBER]))
+        collector.step()
+        for episode in collector.episodes:
+            if (key := (episode.role, episode.stream, episode.number)) in places:
+                finished[places[key]] = episode
+        collector.episodes.clear()
+        after_step()
+    return [finished[place] for place in range(episodes)]

@@ -1,0 +1,71 @@
+"""Raw returns and lengths of the episodes in progress."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tolman.core.spaces import Array
+from tolman.core.streams import Ended
+from tolman.data.store import grown
+from tolman.runtime.jit import jit
+
+RETURN, LENGTH, OPEN, NUMBER = range(4)
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A finished episode. `score` is its raw return."""
+
+    role: str
+    stream: int
+    number: int  # how many episodes this stream had finished before
+    score: float
+    length: int
+    notes: dict[str, float] = field(default_factory=dict)
+
+
+@jit
+def _advance(totals: Array, streams: Array, reward: Array, first: Array) -> int:
+    transitions = 0
+    for i in range(len(streams)):
+        if streams[i] >= len(totals):
+            return -1
+    for i in range(len(streams)):
+        row = totals[streams[i]]
+        first[i] = not row[OPEN]
+        row[OPEN] = 1
+        if not first[i]:
+            row[RETURN] += reward[i]
+            row[LENGTH] += 1
+            transitions += 1
+    return transitions
+
+
+class Tally:
+    def __init__(self, role: str, streams: int) -> None:
+        self.totals = np.zeros((streams, 4))
+        self._role = role
+
+    def advance(self, streams: Array, reward: Array) -> tuple[Array, int]:
+        """Count a row for each stream: which are first rows, and how many transitions they end."""
+        first = np.empty(len(streams), bool)
+        while (transitions := _advance(self.totals, streams, reward, first)) < 0:
+            self.totals = grown(self.totals, 2 * int(streams.max()) + 1)
+        return first, transitions
+
+    def close(self, ended: Ended) -> list[Episode]:
+        episodes = []
+        for index, stream in enumerate(ended.streams.tolist()):
+            score, length, _, number = self.totals[stream].tolist()
+            self.totals[stream, OPEN] = 0
+            if ended.game_goes_on is None or not ended.game_goes_on[index]:
+                notes = ended.notes[index] if ended.notes else {}
+                episodes.append(Episode(self._role, stream, int(number), score, int(length), notes))
+                self.totals[stream] = 0, 0, 0, number + 1
+        return episodes
+
+    def drop(self, streams: Array | slice) -> None:
+        """Forget episodes that were cut off."""
+        self.totals[streams, :NUMBER] = 0

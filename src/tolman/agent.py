@@ -1,0 +1,187 @@
+"""A trained agent."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from torch import Tensor
+
+from tolman.acting.observations import as_batch, as_rows
+from tolman.acting.policy import Moment
+from tolman.acting.runner import Runner
+from tolman.algorithms.base import Algorithm
+from tolman.core import layers, schema, seeds
+from tolman.core.config import AlgoConfig, Config
+from tolman.core.errors import UsageError
+from tolman.core.spaces import Array, Arrays, Space
+from tolman.envs.filming import has_screen
+from tolman.envs.naming import name_env
+from tolman.envs.source import Source
+from tolman.runtime import devices
+from tolman.runtime.fast import Runtime
+from tolman.runtime.staging import to_device
+from tolman.storage.video import MAX_GIF_FRAMES, Video
+from tolman.training.assembly import Model
+from tolman.training.display import warn
+from tolman.training.evaluation import Evaluation, Evaluator
+from tolman.training.launch import source_of
+
+
+class Agent:
+    """Comes from `tolman.train`, `tolman.resume` or `tolman.load`."""
+
+    def __init__(
+        self, model: Model, run: Path, updates: int, seconds: float, source: Source | None = None
+    ) -> None:
+        self.run = run  # the run folder
+        self.steps, self.updates, self.seconds = model.clock.steps, updates, seconds
+        self._model, self._source = model, source
+        self._runner: Runner | None = None
+        self._fresh: Array | None = None  # which rows of the batch are at an episode's start
+
+    @property
+    def config(self) -> Config[AlgoConfig]:
+        return self._model.config
+
+    @property
+    def observation_space(self) -> Space:
+        return self._algorithm.setup.spec.observation_space
+
+    @property
+    def action_space(self) -> Space:
+        return self._algorithm.setup.spec.action_space
+
+    @property
+    def _algorithm(self) -> Algorithm[Any]:
+        (algorithm, *others) = self._model.algorithms.values()
+        if others or algorithm.setup.spec.agents:
+            raise UsageError("This run has several agents; only `evaluate` can play it.")
+        return algorithm
+
+    def reset(self, rows: Sequence[int] | Sequence[bool] | Array | None = None) -> None:
+        """An episode starts: clear the memory, or that of some rows of a batch."""
+        if rows is None:
+            self._fresh = None
+        elif self._fresh is not None and len(rows):
+            self._fresh[np.asarray(rows)] = True
+
+    def _rows(self, observation: Any, mask: Any) -> tuple[Runner, Arrays, Array, bool]:
+        policy = self._algorithm.policy
+        seen, batched = as_rows(policy.spec, policy.layout, observation, mask)
+        size = len(next(iter(seen.values())))
+        if self._runner is None:
+            generator = seeds.generator(self.config.run.seed, "agent")
+            self._runner = Runner(policy, Runtime(self._model.device), generator)
+        if self._fresh is None or not policy.memory_columns:
+            fresh = np.ones(size, bool)
+        elif len(fresh := self._fresh) != size:
+            raise UsageError(
+                f"The agent remembers {len(fresh)} episodes, and got {size} observations. "
+                "Call reset() before changing the size of the batch."
+            )
+        self._runner.reserve(size)
+        return self._runner, seen, fresh, batched
+
+    def act(self, observation: Any, mask: Any = None, *, sample: bool = False) -> Any:
+        """The greedy action, or with `sample` one drawn as in training, in the env's own space.
+
+        A batch of observations gives a batch of actions, and each row has a memory of its own.
+        """
+        runner, seen, fresh, batched = self._rows(observation, mask)
+        actions, _ = runner.act(np.arange(len(fresh)), seen, fresh, greedy=not sample)
+        self._fresh = np.zeros_like(fresh)
+        tree = self._algorithm.setup.spec.actions
+        copies = {name: array.copy() for name, array in actions.items()}
+        return tree.join(copies) if batched else tree.row(copies, 0)
+
+    def _moment(self, observation: Any, mask: Any) -> tuple[Moment, bool]:
+        runner, seen, fresh, batched = self._rows(observation, mask)
+        memory = {name: array[: len(fresh)].copy() for name, array in runner.memory.items()}
+        for array in memory.values():
+            array[fresh] = 0
+        return self._perceive(seen, memory), batched
+
+    def _perceive(self, seen: Arrays, memory: Arrays) -> Moment:
+        device = self._model.device
+        tensors = ({k: to_device(v, device) for k, v in x.items()} for x in (seen, memory))
+        return self._algorithm.policy.perceive(*tensors)[0]
+
+    def _raw(self, values: Tensor) -> Array:
+        return values.cpu().numpy() / self._algorithm.reward_factor
+
+    @torch.no_grad()
+    def values(self, observation: Any, mask: Any = None, *, target: bool = False) -> Any:
+        """The state's value, in units of raw reward. Memory is read but does not advance."""
+        moment, batched = self._moment(observation, mask)
+        values = self._raw(self._algorithm.values(moment, target))
+        return values if batched else float(values[0])
+
+    @torch.no_grad()
+    def q_values(
+        self, observation: Any, action: Any = None, mask: Any = None, *, target: bool = False
+    ) -> Any:
+        """The value of `action`; or of every choice, laid out as a mask, with -inf if illegal."""
+        algorithm = self._algorithm
+        moment, batched = self._moment(observation, mask)
+        setup = algorithm.setup
+        if action is not None:
+            vectors = setup.layout.vector(as_batch(setup.spec.actions, action)[0])
+            q = self._raw(algorithm.q_values(moment, to_device(vectors, setup.device), target))
+            return q if batched else float(q[0])
+        scores = algorithm.q_values(moment, None, target)
+        legal = algorithm.actions.legal(moment.mask)
+        q = self._raw(scores if legal is None else scores.masked_fill(~legal, -torch.inf))
+        q = np.concatenate([q[:, i, :size] for i, size in enumerate(setup.layout.branches)], -1)
+        return q if batched else q[0]
+
+    def _env_source(self, env: Any = None) -> Source:
+        if env is None:
+            self._source = self._source or source_of(self.config)
+            return self._source
+        name, live = name_env(env)
+        other = {"env.id": name} | ({} if live is None else {"env.kwargs": {}, "env.native": False})
+        return source_of(layers.replace(self.config, other), live)
+
+    def make_env(self, render_mode: str | None = None) -> gym.Env[Any, Any]:
+        """The run's environment with its wrappers. This may import the user's file."""
+        return self._env_source().single(render_mode)
+
+    def evaluate(
+        self,
+        episodes: int = 10,
+        *,
+        seed: int = 0,
+        env: Any = None,
+        video: str | os.PathLike[str] | None = None,
+        render: bool = False,
+    ) -> Evaluation:
+        """Play greedy episodes that training has never seen, and report their raw returns."""
+        episodes = schema.read(episodes, schema.Count, "episodes")
+        seed = seeds.derive_seed(schema.read(seed, schema.Whole, "seed"), "fresh evaluation")
+        if render and video is None and not has_screen():
+            video = self.run / "videos" / f"eval-{self.steps:010d}.gif"
+            warn(f"There is no screen, so the episodes are filmed to {video}")
+        evaluator = Evaluator(self._model, self._env_source(env), episodes)
+        with closing(evaluator), devices.torch_settings(self.config.run.threads or 1):
+            if video is not None:
+                with closing(Video(Path(video).expanduser())) as film:
+                    evaluation = evaluator.watch(seed, "rgb_array", film.add)
+                if film.cut:
+                    warn(f"The GIF stops at its limit of {MAX_GIF_FRAMES:,} frames. MP4 has none.")
+                return evaluation
+            if render:
+                return evaluator.watch(seed, "human", lambda frame, rate: None)
+            return evaluator.run(seed)
+
+    def export(self, path: str | os.PathLike[str]) -> Path:
+        """Write the greedy policy as ONNX, and check the file against it in ONNX Runtime."""
+        from tolman.export.onnx_file import export
+
+        return export(self._algorithm.policy, Path(path).expanduser())

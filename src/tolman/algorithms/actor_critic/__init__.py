@@ -1,0 +1,1 @@
+"""Off-policy algorithms with an actor and critics."""

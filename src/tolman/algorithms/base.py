@@ -1,0 +1,135 @@
+"""What every algorithm inherits: its parts, and the hooks that the trainer calls."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from tolman.acting.choosers import Chooser
+from tolman.acting.policy import Moment, Policy
+from tolman.core.actions import ActionLayout
+from tolman.core.config import AlgoConfig, Config, OffPolicyConfig
+from tolman.core.errors import UsageError
+from tolman.core.inputs import plan_inputs
+from tolman.core.registry import ANY_ACTION
+from tolman.core.spec import Spec
+from tolman.data.batch import Batch
+from tolman.nn.actions import Actions
+from tolman.nn.moments import Moments
+from tolman.nn.optimizer import Optimizer
+from tolman.nn.perception import Perception
+from tolman.nn.targets import Targets
+from tolman.nn.torso import Torso
+from tolman.runtime.clock import Clock
+from tolman.runtime.noise import Noise
+
+C = TypeVar("C", bound=AlgoConfig)
+Update = Callable[[Batch, Noise], None]
+
+
+@dataclass(frozen=True)
+class Setup(Generic[C]):
+    """All that an algorithm is built from."""
+
+    config: Config[C]
+    spec: Spec
+    layout: ActionLayout
+    clock: Clock
+    device: torch.device
+
+
+class Feed(Protocol):
+    """The current minibatch, as `Algorithm.learn` gets it."""
+
+    def run(self, update: Update) -> None:
+        """Call one of the algorithm's methods on the minibatch, compiled if the run compiles."""
+
+
+class Algorithm(ABC, Generic[C]):
+    """Subclasses build their networks, optimisers and `policy` in `__init__`, and write `update`.
+
+    `Config` declares the data: an `OnPolicyConfig` gets rollouts, an `OffPolicyConfig` replay.
+    Public attributes are found and saved by checkpoints; there is no list to keep.
+    """
+
+    Config: ClassVar[type[AlgoConfig]]
+    defaults: ClassVar[Mapping[str, Any]] = {}  # for other sections, as in a config file
+    action_kinds: ClassVar[tuple[str, ...]] = ANY_ACTION  # unless the registry lists them
+    policy: Policy
+
+    def __init__(self, setup: Setup[C]) -> None:
+        config = setup.config
+        self.setup, self.config, self.net = setup, config.algo, config.net
+        self.actions = Actions(setup.layout)
+        inputs = plan_inputs(setup.spec.observations, config.env)
+        self.perception = Perception(
+            inputs, config.env, self.actions.encoded, config.algo.normalize_obs
+        )
+        self.returns = Moments(1) if config.algo.normalize_reward else None
+        self.torso = Torso(self.perception, config.net)
+        if isinstance(config.algo, OffPolicyConfig):
+            self.targets = Targets(config.algo.tau, config.algo.target_every)
+        self.optimizers: dict[str, Optimizer] = {}
+        self.updates = 0
+        self._logged: dict[str, Tensor] = {}
+
+    def optimizer(self, name: str, *modules: nn.Module, lr: float | None = None) -> Optimizer:
+        """An optimiser for these modules, with the run's choice of rule, schedule and clipping."""
+        config, setup = self.config, self.setup
+        label, lr = ("lr", config.lr) if lr is None else (f"{name}_lr", lr)
+        rate = setup.clock.schedule(label, config.lr_schedule, lr, lr * config.lr_final)
+        parameters = [p for module in modules for p in module.to(setup.device).parameters()]
+        self.optimizers[name] = Optimizer(name, parameters, config, rate, self.log)
+        return self.optimizers[name]
+
+    def act_with(self, chooser: Chooser) -> Policy:
+        spec, env, layout = self.setup.spec, self.setup.config.env, self.setup.layout
+        return Policy(spec, env, layout, self.perception, self.torso, chooser)
+
+    def log(self, **metrics: Tensor) -> None:
+        """Report scalars from inside an update. The logs hold their means."""
+        self._logged |= {name: value.detach() for name, value in metrics.items()}
+
+    def take_logged(self) -> dict[str, Tensor]:
+        logged, self._logged = self._logged, {}
+        return logged
+
+    @property
+    def reward_factor(self) -> float:
+        """What raw rewards are multiplied by for training."""
+        spread = 1.0 if self.returns is None else self.returns.spread()
+        return self.config.reward_scale / spread
+
+    def perceive(self, batch: Batch) -> Batch:
+        """Fill in `batch.inputs`, exactly as the policy makes them when it acts."""
+        previous = batch.previous_action
+        if previous is not None:
+            started = (batch.first == 0).view(*batch.first.shape, *[1] * (previous.dim() - 2))
+            previous = self.actions.encode(previous) * started
+        batch.inputs = self.perception(batch.seen, previous)
+        return batch
+
+    def prepare(self, rollout: Batch) -> dict[str, Tensor]:
+        """On-policy: `[T, B]` tensors computed once per rollout, which `update` finds in extras."""
+        return {}
+
+    def learn(self, feed: Feed) -> None:
+        """Learn from one minibatch. Control flow belongs here, between pure updates."""
+        feed.run(self.update)
+
+    @abstractmethod
+    def update(self, batch: Batch, noise: Noise) -> None:
+        """A pure tensor function: no `.item()`, no branch on a value, randomness from `noise`."""
+
+    def values(self, moment: Moment, target: bool) -> Tensor:
+        """The value of each state, in the scale of training rewards."""
+        raise UsageError(f"{type(self).__name__} has no value function.")
+
+    def q_values(self, moment: Moment, action: Tensor | None, target: bool) -> Tensor:
+        """The value of `action`; without one, `[..., branches, choices]` for every choice."""
+        raise UsageError(f"{type(self).__name__} has no Q function. Use `values`.")

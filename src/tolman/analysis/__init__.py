@@ -1,0 +1,1 @@
+"""Looking at environments and at finished runs."""

@@ -1,0 +1,206 @@
+"""`tolman check`: play an environment at random, and report what training would meet."""
+
+from __future__ import annotations
+
+import time
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from tolman.core import registry
+from tolman.core.actions import ActionLayout
+from tolman.core.config import NetConfig
+from tolman.core.global_random import seeded_globals
+from tolman.core.inputs import IMAGES, Input, cnn_kind, plan_inputs
+from tolman.core.spaces import Array, Arrays, Leaf
+from tolman.core.spec import AGENT, Spec
+from tolman.core.streams import Env
+from tolman.envs.copy import construct
+from tolman.envs.source import Source, time_limit
+
+MAX_SECONDS = 10.0
+LARGE = 50.0  # of an observation or a reward
+Problems = dict[str, str]  # by kind, so that each is reported once
+
+
+@dataclass
+class Report:
+    observation_space: str
+    action_space: str
+    inputs: dict[str, str]
+    actions: str
+    masks: bool
+    algorithms: list[str]
+    steps: int = 0
+    steps_per_second: float = 0.0
+    episodes: int = 0
+    random_return: float | None = None
+    errors: list[str] = field(default_factory=list)  # would stop or spoil training
+    warnings: list[str] = field(default_factory=list)
+
+
+class _Inspector(gym.Wrapper[Any, Any, Any, Any]):
+    """Sees observations before the slab casts and broadcasts them."""
+
+    def __init__(self, env: gym.Env[Any, Any], errors: Problems) -> None:
+        super().__init__(env)
+        self._leaves = Spec(env.observation_space, env.action_space).observations.leaves
+        self._errors = errors
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        for leaf in self._leaves:
+            value = np.asarray(leaf.pick(result[0]))
+            if value.shape != leaf.shape:
+                text = f"{leaf.name} has shape {value.shape}, but its space says {leaf.shape}."
+                self._errors[f"shape {leaf.name}"] = text
+            elif leaf.dtype.kind != "f" and not np.array_equal(value, value.astype(leaf.dtype)):
+                text = f"{leaf.name} has values that its space's {leaf.dtype} cannot hold."
+                self._errors[f"dtype {leaf.name}"] = text
+        return result
+
+
+def _encoding(part: Input, stack: int, net: NetConfig) -> str:
+    shape = part.shape(stack)
+    if part.layout in IMAGES:
+        size = f"{shape[1]}x{shape[2]} with {shape[0]} channels"
+        return f"image read as {part.layout}, {size}: {cnn_kind(net.cnn, shape)} CNN"
+    if part.layout == "set":
+        return f"set of up to {shape[0]} entities with {shape[1]} features: attention"
+    if part.layout == "scan":
+        return f"scan of {shape[1]} rays: 1-D CNN"
+    return f"{'one-hot' if part.layout == 'categories' else 'vector'} of {shape[0]}: MLP"
+
+
+def _random_actions(
+    layout: ActionLayout, mask: Array | None, size: int, random: np.random.Generator
+) -> Arrays:
+    actions, branches = {}, iter(zip(layout.mask_starts, layout.branches, strict=True))
+    for part in layout.parts:
+        values = np.tile(part.fixed, (size, 1))
+        if part.discrete:
+            for index, low in zip(part.learned, part.low, strict=True):
+                start, choices = next(branches)
+                legal = 1 if mask is None else mask[:, start : start + choices]
+                values[:, index] = int(low) + (
+                    random.uniform(0.1, 1, (size, choices)) * legal
+                ).argmax(1)
+        else:
+            scale, shift = part.scale_and_shift()
+            unit = random.uniform(-1, 1, (size, len(scale)))
+            values[:, part.learned] = (unit * scale + shift).clip(part.low, part.high)
+        actions[part.leaf.name] = values.reshape(size, *part.leaf.shape)
+    return actions
+
+
+def _inspect(leaf: Leaf, values: Array, step: int, errors: Problems, warnings: Problems) -> None:
+    name = leaf.name
+    if not np.isfinite(values).all():
+        errors.setdefault(f"finite {name}", f"{name} is NaN or infinite at step {step}.")
+    elif (outside := (values < leaf.low) | (values > leaf.high)).any():
+        text = f"{name} is {values[outside][0]:g} at step {step}, outside its space {leaf.space}."
+        (errors if leaf.categorical else warnings).setdefault(f"outside {name}", text)
+    if not leaf.categorical and leaf.dtype != np.uint8 and np.abs(values).max(initial=0) > LARGE:
+        warnings[f"scale {name}"] = (
+            f"{name} is unscaled: it reaches {np.abs(values).max():.4g}. Keep algo.normalize_obs "
+            "on for vectors; give images finite bounds, and scale sets yourself."
+        )
+
+
+def check(source: Source, net: NetConfig, steps: int) -> Report:
+    errors: Problems = {}
+    warnings: Problems = {}
+    with seeded_globals(0), closing(_open(source, errors, warnings)) as env:
+        spec, config = next(iter(env.specs.values())), source.config
+        layout = ActionLayout(spec.actions, config.control, config.fixed)
+        inputs = plan_inputs(spec.observations, config)
+        parts = [f"{layout.continuous} continuous"] * bool(layout.continuous)
+        parts += [f"discrete branches of {layout.branches}"] * bool(layout.branches)
+        report = Report(
+            str(spec.observation_space),
+            str(spec.action_space),
+            {part.leaf.name: _encoding(part, config.stack, net) for part in inputs},
+            " and ".join(parts),
+            spec.masked,
+            registry.fitting(layout.kinds()),
+        )
+        if unbounded := layout.unbounded():
+            warnings["bounds"] = f"{', '.join(unbounded[:8])} has no finite bounds."
+        _play(env, spec, layout, steps, report, errors, warnings)
+    if report.episodes == 0:
+        warnings["ends"] = f"No episode ended in {report.steps:,} steps."
+    report.errors, report.warnings = list(errors.values()), list(warnings.values())
+    return report
+
+
+def _open(source: Source, errors: Problems, warnings: Problems) -> Env:
+    if not source.is_single():
+        return source.for_training(1, 0, 0, print)
+    single = construct(source.single, 0)
+    if time_limit(single) is None:
+        warnings["limit"] = (
+            "There is no time limit. If a poor policy can go on for ever, set env.time_limit."
+        )
+    return source.copies_of(_Inspector(single, errors), source.single, 1)
+
+
+def _play(
+    env: Env,
+    spec: Spec,
+    layout: ActionLayout,
+    steps: int,
+    report: Report,
+    errors: Problems,
+    warnings: Problems,
+) -> None:
+    random, spent = np.random.default_rng(0), 0.0
+    running, returns, rewards = np.zeros(env.streams), [], set()
+    starts = []
+    for _ in range(2):
+        step = env.reset(0)[AGENT]
+        assert step.deciding is not None
+        starts.append([array.tobytes() for array in step.deciding.seen.values()])
+    if starts[0] != starts[1]:
+        warnings["seed"] = (
+            "reset ignores its seed. Call super().reset(seed=seed) and use self.np_random."
+        )
+    while report.steps < steps and spent < MAX_SECONDS:
+        rows, ended = step.deciding, step.ended
+        assert rows is not None
+        for arrived in (rows, ended) if ended else (rows,):
+            for leaf in spec.observations.leaves:
+                _inspect(leaf, arrived.seen[leaf.name], report.steps, errors, warnings)
+            if report.steps and not np.isfinite(arrived.reward).all():
+                errors.setdefault(
+                    "reward", f"The reward is NaN or infinite at step {report.steps}."
+                )
+            rewards |= set(arrived.reward.tolist()) if report.steps else set()
+        mask = rows.seen.get("mask")
+        if mask is not None and layout.starved(mask).any():
+            errors.setdefault("mask", f"The mask leaves no legal action at step {report.steps}.")
+        actions = _random_actions(layout, mask, len(rows.streams), random)
+        acting, began = rows.streams.copy(), time.perf_counter()
+        step = env.step({AGENT: (acting, actions)})[AGENT]
+        spent += time.perf_counter() - began
+        report.steps += len(acting)
+        assert step.deciding is not None
+        gained = np.zeros(env.streams)
+        for arrived in (step.deciding, step.ended) if step.ended else (step.deciding,):
+            gained[arrived.streams] = arrived.reward
+        running[acting] += gained[acting]
+        if step.ended is not None:
+            goes_on = step.ended.game_goes_on
+            over = step.ended.streams if goes_on is None else step.ended.streams[~goes_on]
+            returns += running[over].tolist()
+            running[over] = 0
+    report.steps_per_second, report.episodes = report.steps / spent, len(returns)
+    report.random_return = float(np.mean(returns)) if returns and "reward" not in errors else None
+    if rewards == {0.0}:
+        warnings["sparse"] = (
+            "Random play earned no reward at all, so learning has nothing to go on yet."
+        )
+    if (largest := max(map(abs, rewards), default=0)) > 20 * LARGE:
+        warnings["rewards"] = f"Rewards reach {largest:.4g}. Try algo.normalize_reward."

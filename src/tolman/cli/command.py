@@ -1,0 +1,78 @@
+"""What every command has: positional arguments, options, and perhaps sections of settings."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from tolman.cli import flags
+from tolman.core import schema
+from tolman.core.layers import Settings
+
+
+@dataclass(frozen=True)
+class Result:
+    """`data` is printed under `--json`, and `text` otherwise."""
+
+    data: Any
+    text: str = ""
+    status: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command(ABC):
+    """A subclass's fields are its options, and its docstring is its help."""
+
+    usage: ClassVar[str] = ""
+    least: ClassVar[int] = 0  # positional arguments
+    most: ClassVar[int] = 0
+
+    json: bool = False
+    """Print one JSON value on standard output, and nothing else."""
+
+    @classmethod
+    def sections(cls, positional: list[str], algo: bool) -> flags.Sections:
+        """The settings that the command takes. The algorithm's own are needed only if `algo`."""
+        return {}
+
+    @classmethod
+    def hides(cls, name: str) -> bool:
+        """Whether `--help` leaves a setting out."""
+        return name in ("algorithm", "env.id")
+
+    @classmethod
+    def changed_defaults(cls, positional: list[str]) -> Settings:
+        return {}
+
+    @classmethod
+    def help(cls, name: str, positional: list[str]) -> str:
+        parts = [f"usage: tolman {name} {cls.usage} [OPTIONS]", inspect.getdoc(cls) or ""]
+        parts.append("Options:\n" + flags.describe("", cls, {}))
+        changed = cls.changed_defaults(positional)
+        for prefix, section in cls.sections(positional, algo=True).items():
+            if text := flags.describe(prefix, section, changed, cls.hides):
+                parts.append(f"{(prefix[:-1] or 'run').capitalize()} settings:\n{text}")
+        return "\n\n".join(parts)
+
+    @classmethod
+    def read(cls, words: list[str]) -> tuple[Command, list[str], Settings]:
+        own = schema.field_types(cls)
+
+        def known(name: str, positional: list[str]) -> dict[str, Any]:
+            everyday = own | flags.hints(cls.sections(positional, algo=False))
+            return (
+                everyday
+                if name in everyday
+                else own | flags.hints(cls.sections(positional, algo=True))
+            )
+
+        positional, values = flags.parse(words, known)
+        options = {
+            name: schema.read(values.pop(name), own[name], name) for name in own if name in values
+        }
+        return cls(**options), positional, values
+
+    @abstractmethod
+    def run(self, positional: list[str], settings: Settings) -> Result: ...

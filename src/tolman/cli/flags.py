@@ -1,0 +1,136 @@
+"""Flags and `--help` from the same dataclasses that define config files and keywords."""
+
+from __future__ import annotations
+
+import dataclasses
+import shutil
+import textwrap
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from tolman.core import schema
+from tolman.core.errors import UsageError, suggest
+from tolman.core.layers import Settings
+
+Sections = Mapping[str, type]  # each dataclass under the prefix of its flags
+HELP_COLUMN = 34
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def hints(sections: Sections) -> dict[str, Any]:
+    return {
+        prefix + name: hint
+        for prefix, section in sections.items()
+        for name, hint in schema.field_types(section).items()
+    }
+
+
+def parse(
+    words: list[str], known: Callable[[str, list[str]], dict[str, Any]]
+) -> tuple[list[str], Settings]:
+    """The positional arguments, and the flags' values as text.
+
+    `known` gives the flags that exist, from a flag's name and the positional arguments before it.
+    """
+    positional: list[str] = []
+    values: Settings = {}
+    words = list(words)
+    while words:
+        word = words.pop(0)
+        if not word.startswith("--"):
+            positional.append(word)
+            continue
+        name, equals, inline = word[2:].partition("=")
+        name = name.replace("-", "_")
+        types = known(name, positional)
+        plain = name.removeprefix("no_").replace(".no_", ".")
+        if name not in types and types.get(plain) is bool and not equals:
+            values[plain] = False
+            continue
+        if name not in types:
+            raise _unknown(name, types)
+        hint = schema.without_none(types[name])
+        taken = [inline] if equals else []
+        if get_origin(hint) in (tuple, dict):
+            while words and not words[0].startswith("--"):
+                taken.append(words.pop(0))
+            whole = len(taken) == 1 and get_origin(hint) is tuple
+            earlier = values.get(name, []) if get_origin(hint) is dict else []
+            values[name] = taken[0] if whole else earlier + taken
+        elif hint is bool:
+            stated = not equals and words and words[0].lower() in schema.TRUTH
+            values[name] = words.pop(0) if stated else inline or True
+        elif equals or (words and not words[0].startswith("--")):
+            values[name] = inline if equals else words.pop(0)
+        else:
+            raise UsageError(f"{flag(name)} needs a value.")
+    return positional, values
+
+
+def _unknown(name: str, known: Mapping[str, Any]) -> UsageError:
+    elsewhere = [
+        flag(other) for other in known if other.rpartition(".")[2] == name.rpartition(".")[2]
+    ]
+    hint = (
+        f"Did you mean {' or '.join(elsewhere)}?"
+        if elsewhere
+        else suggest(flag(name), map(flag, known))
+    )
+    return UsageError(f"There is no option {flag(name)}. {hint or '--help lists them all.'}")
+
+
+def placeholder(hint: Any) -> str:
+    hint = schema.without_none(hint)
+    origin, options = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return placeholder(options[0])
+    if origin is Literal:
+        return "|".join(options)
+    if origin in (tuple, dict):
+        return f"{placeholder(options[0])} ..." if origin is tuple else "KEY=VALUE ..."
+    return {bool: "[true|false]", int: "N", float: "X"}.get(hint, "TEXT")
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, tuple | list | dict):
+        return " ".join(map(shown, value)) or "empty"
+    return (
+        str(value).lower()
+        if isinstance(value, bool | None)
+        else f"{value:g}"
+        if isinstance(value, float)
+        else str(value)
+    )
+
+
+def defaults(section: type) -> dict[str, Any]:
+    return {
+        field.name: field.default_factory() if callable(field.default_factory) else field.default
+        for field in dataclasses.fields(section)
+    }
+
+
+def describe(
+    prefix: str, section: type, changed: Settings, hides: Callable[[str], bool] = lambda name: False
+) -> str:
+    """One section's part of `--help`. `changed` holds defaults that an algorithm overrides."""
+    width = max(min(shutil.get_terminal_size().columns, 110), 70)
+    docs, types, lines = schema.field_docs(section), schema.field_types(section), []
+    for name, default in defaults(section).items():
+        if hides(prefix + name):
+            continue
+        default, text = changed.get(prefix + name, default), docs.get(name, "")
+        if default not in (None, dataclasses.MISSING, (), {}):
+            text += f" [{shown(default)}]"
+        head = f"  {flag(prefix + name)} {placeholder(types[name])}"
+        body = textwrap.wrap(
+            text, width, initial_indent=" " * HELP_COLUMN, subsequent_indent=" " * HELP_COLUMN
+        )
+        if body and len(head) < HELP_COLUMN - 1:
+            lines += [head + body[0][len(head) :], *body[1:]]
+        else:
+            lines += [head, *body]
+    return "\n".join(lines)

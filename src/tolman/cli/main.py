@@ -1,0 +1,77 @@
+"""The `tolman` command: dispatch, output and exit status."""
+
+from __future__ import annotations
+
+import json
+import sys
+import traceback
+from contextlib import nullcontext
+
+from tolman.cli import process
+from tolman.cli.command import Command
+from tolman.cli.looking import Check, List, Plot
+from tolman.cli.training import Resume, Train
+from tolman.cli.using import Eval, Export
+from tolman.core.errors import TolmanError, UsageError, suggest
+from tolman.core.version import VERSION
+
+COMMANDS: dict[str, type[Command]] = {
+    "train": Train,
+    "resume": Resume,
+    "eval": Eval,
+    "export": Export,
+    "plot": Plot,
+    "check": Check,
+    "list": List,
+}
+
+
+def overview() -> str:
+    lines = [
+        f"  {name:8}{(command.__doc__ or '').splitlines()[0]}" for name, command in COMMANDS.items()
+    ]
+    return "\n".join(
+        [
+            "usage: tolman COMMAND ...\n\nDeep reinforcement learning.\n",
+            *lines,
+            "\nStart with: tolman train ppo CartPole-v1\n`tolman COMMAND --help` says more.",
+        ]
+    )
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words or words[0] in ("-h", "--help", "help", "--version"):
+        print(f"tolman {VERSION}" if "--version" in words else overview())
+        return 0 if words else 2
+    name, *rest = words
+    if name not in COMMANDS:
+        raise UsageError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
+    kind = COMMANDS[name]
+    if "--help" in rest or "-h" in rest:
+        others = [word for word in rest if word not in ("--help", "-h")]
+        print(kind.help(name, [word for word in others[:1] if not word.startswith("--")]))
+        return 0
+    with process.output_to_stderr() if "--json" in rest else nullcontext():
+        command, positional, settings = kind.read(rest)
+        if not kind.least <= len(positional) <= kind.most:
+            extra = f"Unexpected {positional[kind.most]!r}. " if len(positional) > kind.most else ""
+            raise UsageError(f"{extra}usage: tolman {name} {kind.usage} [OPTIONS]")
+        result = command.run(positional, settings)
+    if command.json or result.text:
+        print(json.dumps(result.data) if command.json else result.text)
+    return result.status
+
+
+def main(words: list[str] | None = None) -> int:
+    if words is None:
+        process.tune_allocator()
+    try:
+        return _dispatch(sys.argv[1:] if words is None else words)
+    except TolmanError as error:
+        if error.__cause__ is not None:
+            traceback.print_exception(error.__cause__)
+        print(f"Error: {str(error).strip()}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt as interruption:
+        print(str(interruption) or "Interrupted.", file=sys.stderr)
+        return 130

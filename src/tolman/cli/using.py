@@ -1,0 +1,72 @@
+"""`tolman eval` and `tolman export`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tolman.cli.command import Command, Result
+from tolman.core.errors import UsageError
+from tolman.core.layers import Settings
+from tolman.core.schema import Count, Whole
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OnCheckpoint(Command):
+    usage = "RUN"
+    least = most = 1
+
+    checkpoint: str = "latest"
+    """latest, best, or a step."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Eval(_OnCheckpoint):
+    """Play fresh greedy episodes with a trained agent, and report their raw returns."""
+
+    episodes: Count = 10
+    """Episodes to play."""
+    seed: Whole = 0
+    """Seed of the episodes."""
+    env: str | None = None
+    """Another environment with the same spaces."""
+    render: bool = False
+    """Show the episodes in a window; with no screen, film them into the run's videos folder."""
+    video: str | None = None
+    """Film the episodes to FILE.mp4, FILE.gif, or numbered frames (FILE.png or a folder)."""
+    device: str = "cpu"
+    """cpu, cuda or mps."""
+
+    def run(self, positional: list[str], settings: Settings) -> Result:
+        from tolman.api import load
+
+        agent = load(positional[0], self.checkpoint, device=self.device, trust=True)
+        result = agent.evaluate(
+            self.episodes, seed=self.seed, env=self.env, video=self.video, render=self.render
+        )
+        lines = [
+            f"Mean return {result.mean_return:.6g} (standard deviation {result.std_return:.3g}) "
+            f"over {result.episodes} episodes, at step {agent.steps:,} of {agent.run}",
+            *(f"Mean {name}: {value:.4g}" for name, value in result.info.items()),
+            *([f"Video: {self.video}"] if self.video else []),
+        ]
+        return Result({"steps": agent.steps} | result.as_dict(), "\n".join(lines))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export(_OnCheckpoint):
+    """Write a run's greedy policy as ONNX, checked against the agent in ONNX Runtime."""
+
+    usage = "RUN --to FILE.onnx"
+
+    to: str | None = None
+    """The file to write."""
+    trust: bool = False
+    """Run the code of the user's own algorithm or encoder, if the run has one."""
+
+    def run(self, positional: list[str], settings: Settings) -> Result:
+        if self.to is None:
+            raise UsageError("Name the file to write, as in --to policy.onnx.")
+        from tolman.api import load
+
+        path = load(positional[0], self.checkpoint, trust=self.trust).export(self.to)
+        return Result({"file": str(path)}, f"Wrote {path}; ONNX Runtime agrees with the agent.")

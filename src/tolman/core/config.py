@@ -1,0 +1,304 @@
+"""Every setting that is not one algorithm's own. A field's docstring is its `--help` text."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from tolman.core.schedules import Shape
+from tolman.core.schema import (
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    Range,
+    Reference,
+    Whole,
+    Width,
+)
+
+Layout = Literal["vector", "scan", "set", "hw", "hwc", "chw", "shwc", "schw"]
+Span = Annotated[int, Range(1, 4096)]
+BatchSize = Annotated[int, Range(1, 1_048_576)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlgoConfig:
+    """What every algorithm has."""
+
+    gamma: Fraction = 0.99
+    """Discount per step."""
+    batch_size: BatchSize = 256
+    """Transitions in one update."""
+    lr: NonNegative = 3e-4
+    """Learning rate at the start."""
+    lr_schedule: Shape = "constant"
+    """How the learning rate moves to lr_final over the run."""
+    lr_final: NonNegative = 0.0
+    """Learning rate at the end of the schedule, as a fraction of lr."""
+    optimizer: Literal["adam", "adamw", "rmsprop", "sgd"] = "adam"
+    """The optimiser."""
+    optimizer_eps: Positive = 1e-8
+    """The constant in the denominator of Adam and RMSprop."""
+    momentum: Annotated[float, Range(0, 0.9999)] = 0.9
+    """First-moment decay of Adam, and momentum of SGD."""
+    weight_decay: NonNegative = 0.0
+    """L2 penalty; decoupled from the gradient under adamw."""
+    clip_grad_norm: NonNegative = 0.0
+    """Largest norm of an optimiser's gradient; 0: no limit."""
+    clip_grad_value: NonNegative = 0.0
+    """Largest size of any one gradient element; 0: no limit."""
+    normalize_obs: bool = False
+    """Standardise vector observations by their running mean and spread."""
+    normalize_reward: bool = False
+    """Divide training rewards by the running spread of the discounted return."""
+    reward_scale: Positive = 1.0
+    """Factor on training rewards. Reported scores stay raw."""
+    reward_clip: NonNegative = 0.0
+    """Largest size of a training reward, after scaling; 0: no limit."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnPolicyConfig(AlgoConfig):
+    """For algorithms that learn from each fresh rollout and then drop it."""
+
+    rollout: BatchSize | None = None
+    """Steps per copy between rounds of learning; none: 16 to 2,048, by the length of the run."""
+    epochs: Count = 1
+    """Passes over each rollout."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OffPolicyConfig(AlgoConfig):
+    """For algorithms that learn from replay."""
+
+    update_every: Count = 1
+    """Steps between rounds of learning."""
+    updates_per_round: Count = 1
+    """Updates in each round."""
+    n_step: Span = 1
+    """Rewards summed before bootstrapping."""
+    target_every: Whole = 0
+    """Steps between hard copies to the target networks; 0: blend by tau after each update."""
+    tau: Annotated[float, Range(0, 1, above=True)] = 0.005
+    """Share of the online weights in each soft target update."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetConfig:
+    """Networks."""
+
+    hidden: tuple[Width, ...] = (256, 256)
+    """Widths of the hidden layers of each head."""
+    activation: Literal["relu", "tanh", "elu", "gelu", "leaky-relu", "mish", "silu", "swish"] = (
+        "relu"
+    )
+    """Activation of the hidden layers; swish is another name for silu."""
+    init: Literal["default", "orthogonal", "xavier", "kaiming"] = "default"
+    """Weight initialisation; default is PyTorch's."""
+    layer_norm: bool = False
+    """Normalise each hidden layer before its activation."""
+    cnn: Literal["auto", "small", "nature", "residual"] = "auto"
+    """Image encoder; auto is nature from 64 pixels a side, and small below."""
+    features: Annotated[int, Range(0, 16_384)] = 256
+    """Width of the layer that ends each image or scan encoder; 0: no such layer."""
+    encoder: Reference | None = None
+    """Your own encoder module, as path/file.py:Class, in place of the built-in ones."""
+    memory: Literal["none", "gru", "lstm"] = "none"
+    """Recurrent layer between the encoder and the heads."""
+    memory_size: Width = 64
+    """Width of the recurrent layer."""
+    sequence: Span = 8
+    """Consecutive steps trained together when there is memory."""
+    burn_in: Annotated[int, Range(0, 4096)] | None = None
+    """Steps replayed before a sequence to refresh its stored state; none: 4, or 0 on-policy."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvConfig:
+    """The environment, and how the agent meets it."""
+
+    id: Reference | None = None
+    """The environment, as the ENV argument gives it."""
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    """Constructor arguments, as key=value pairs."""
+    wrappers: tuple[Reference, ...] = ()
+    """Your own wrappers, innermost first, each as path/file.py:Name or package.module:Name."""
+    time_limit: Count | None = None
+    """Agent steps after which an episode is truncated, in place of the registered limit."""
+    repeat: Span = 1
+    """Environment steps for which each action is held."""
+    resize: tuple[Span, ...] = ()
+    """Height and width to which images are resized."""
+    grey: bool = False
+    """Turn colour images grey."""
+    stack: Annotated[int, Range(1, 256)] = 1
+    """Consecutive observations shown to the networks. Each is stored once."""
+    previous_action: bool = False
+    """Show the networks the previous action."""
+    observe: tuple[str, ...] = ()
+    """Observation components to use, as in 0 2 4:7 or camera state[0:3]; empty: all."""
+    control: tuple[str, ...] = ()
+    """Action components to learn, written as for observe; empty: all."""
+    fixed: tuple[float, ...] = ()
+    """Values of the other action components, one for all or one each; empty: nearest to 0."""
+    layout: dict[str, Layout] = field(default_factory=dict)
+    """How to read observation parts, as in obs=chw or units=set; by default, from the space."""
+    masks: bool = True
+    """Use the legal-action mask if the environment gives one."""
+    native: bool = False
+    """Step all copies through the environment's own vector class."""
+    start_method: Literal["auto", "fork", "spawn"] = "auto"
+    """How workers start; auto is fork on Linux and spawn elsewhere."""
+    timeout: Positive = 60.0
+    """Seconds that a copy in a worker may take over one step or reset."""
+    restarts: Whole = 0
+    """Times that a failed worker is replaced before the run gives up."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayConfig:
+    """Replay, for off-policy algorithms."""
+
+    capacity: Annotated[int, Range(8)] | None = None
+    """Rows kept, one per observation; none: a million, or as many as fit in 2 GB."""
+    warmup: Whole | None = None
+    """Steps of random actions before learning; none: a twentieth of the run, at most 5,000."""
+    prioritized: bool = False
+    """Draw rows in proportion to their TD error (Schaul et al. 2016)."""
+    alpha: Fraction = 0.6
+    """Exponent on priorities; 0 is uniform."""
+    beta: Fraction = 0.4
+    """Exponent on importance weights at the start; it rises to 1 over the run."""
+    new_priority: Literal["max", "td-error"] = "max"
+    """Priority of a new row: the highest so far, or its own TD error."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExploreConfig:
+    """Exploration, for agents that act on Q values."""
+
+    epsilon_start: Fraction = 1.0
+    """Chance of an exploring action at the start."""
+    epsilon_end: Fraction = 0.05
+    """Chance of an exploring action after the decay."""
+    fraction: Annotated[float, Range(0, 1, above=True)] = 0.2
+    """Share of the run over which exploration decays."""
+    schedule: Shape = "linear"
+    """Shape of the decay."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalConfig:
+    """Evaluation: greedy episodes on copies of their own."""
+
+    every: Whole | None = None
+    """Steps between evaluations; 0: never; none: a twentieth of the run, at least 1,000."""
+    episodes: Count = 10
+    """Episodes in each evaluation."""
+    envs: Span = 10
+    """Most copies used at once."""
+    max_steps: Count = 10_000
+    """Steps after which an episode is cut, if the environment has no time limit."""
+    video_from: Whole | None = None
+    """Step from which each evaluation also films an episode; none: no videos."""
+    video_format: Literal["mp4", "gif", "png"] = "mp4"
+    """Format of those videos; png gives numbered frames."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckpointConfig:
+    """Checkpoints. The triggers work in any mix, and a run always saves when it stops."""
+
+    every_steps: Whole = 0
+    """Steps between checkpoints; 0: off."""
+    every_updates: Whole = 0
+    """Updates between checkpoints; 0: off."""
+    every_episodes: Whole = 0
+    """Episodes between checkpoints; 0: off."""
+    every_seconds: NonNegative = 60.0
+    """Seconds between checkpoints; 0: off."""
+    on_best: bool = False
+    """Also save a full checkpoint on a new best score. The best weights are always kept."""
+    keep: Whole = 3
+    """Newest checkpoints kept, besides best; 0: all."""
+    per_module: bool = False
+    """Write one weights file per module, such as actor and critic."""
+    replay: bool = True
+    """Save the replay, which an exact resume needs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogConfig:
+    """Logs."""
+
+    every: Count | None = None
+    """Steps between rows of metrics.jsonl; none: a hundredth of the run, at most 10,000."""
+    tensorboard: bool = True
+    """Write TensorBoard events."""
+    wandb: str | None = None
+    """Weights & Biases project to log to; none: do not."""
+    info: tuple[str, ...] = ()
+    """Keys of `info` whose last value in each episode is logged."""
+    info_sum: tuple[str, ...] = ()
+    """Keys of `info` whose sum over each episode is logged."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig:
+    """The run as a whole."""
+
+    algorithm: Reference
+    """The algorithm, as the ALGO argument gives it."""
+    steps: Count = 100_000
+    """Environment transitions to train for, summed over copies."""
+    schedule_steps: Count | None = None
+    """Steps over which schedules run; none: steps."""
+    max_seconds: Positive | None = None
+    """Stop and save after this long; each resume has the same time again."""
+    max_episodes: Count | None = None
+    """Stop and save after this many episodes."""
+    target_score: float | None = None
+    """Stop and save once the score reaches this."""
+    envs: Annotated[int, Range(1, 65_536)] = 1
+    """Copies of the environment."""
+    workers: Annotated[int, Range(0, 1024)] = 0
+    """Processes that step the copies; 0: this one."""
+    seed: Whole = 0
+    """Seed of every random stream."""
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """Where the networks run; auto is CUDA for large networks if there is a GPU."""
+    compile: Literal["auto", "on", "off"] = "auto"
+    """Compile updates and acting; auto does for long runs. Use off to set a breakpoint."""
+    threads: Annotated[int, Range(1, 1024)] | None = None
+    """PyTorch threads; none: one for small networks, up to 8 for large ones."""
+    init_from: str | None = None
+    """A run or checkpoint folder whose weights this run starts from."""
+    out: str | None = None
+    """The run folder; none: runs/ENV/GROUP/NAME."""
+    group: str | None = None
+    """The folder that groups runs; none: the algorithm's name."""
+    name: str | None = None
+    """The run's name; none: the time and the seed."""
+    quiet: bool = False
+    """Print only warnings."""
+    verbose: bool = False
+    """Also print every logged metric and checkpoint."""
+
+
+A = TypeVar("A", bound=AlgoConfig, covariant=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Generic[A]):
+    """All the settings of a run. In files and flags, the fields of `run` stand at the top level."""
+
+    run: RunConfig
+    algo: A
+    net: NetConfig
+    env: EnvConfig
+    replay: ReplayConfig
+    explore: ExploreConfig
+    eval: EvalConfig
+    checkpoint: CheckpointConfig
+    log: LogConfig

@@ -1,0 +1,75 @@
+"""The algorithms by name. This is plain data: reading it imports none of them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import metadata
+from typing import Any
+
+from tolman.core.errors import UsageError, suggest
+from tolman.core.references import is_reference
+
+ENTRY_POINTS = "tolman.algorithms"
+
+DISCRETE = ("discrete", "multi-discrete")
+BOUNDED = (*DISCRETE, "continuous", "hybrid")
+ANY_ACTION = (*BOUNDED, "unbounded")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A name for an algorithm class, with the settings that the name implies."""
+
+    name: str
+    reference: str
+    family: str = "custom"
+    summary: str = ""
+    actions: tuple[str, ...] | None = None  # None: as the class's own `actions` says
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def supports(self) -> list[str]:
+        return [*self.actions, "images", "masks", "memory"] if self.actions else []
+
+
+def _built_in(name: str, place: str, summary: str, actions: tuple[str, ...], **more: Any) -> Entry:
+    family = place.partition(".")[0].replace("_", "-")
+    return Entry(name, f"tolman.algorithms.{place}", family, summary, actions, **more)
+
+
+BUILT_IN = (
+    _built_in("ppo", "policy_gradient.ppo:PPO", "Proximal policy optimisation", ANY_ACTION),
+    _built_in("sac", "actor_critic.sac:SAC", "Soft actor-critic", BOUNDED),
+    _built_in("dqn", "value_based.dqn:DQN", "Deep Q-network", DISCRETE),
+)
+
+
+def entries() -> list[Entry]:
+    """The built-in names, then those that installed packages add."""
+    taken = {name for entry in BUILT_IN for name in (entry.name, *entry.aliases)}
+    added = [
+        Entry(point.name.lower(), point.value, "plugin")
+        for point in metadata.entry_points(group=ENTRY_POINTS)
+        if point.name.lower() not in taken
+    ]
+    return [*BUILT_IN, *added]
+
+
+def find(name: str) -> Entry:
+    """The entry for a registered name in any letter case, or for a user's reference."""
+    if is_reference(name):
+        return Entry(name.rpartition(":")[2].lower(), name)
+    wanted = name.strip().lower().replace("_", "-")
+    for source in (lambda: BUILT_IN, entries):
+        for entry in source():
+            if wanted == entry.name.replace("_", "-") or wanted in entry.aliases:
+                return entry
+    names = [entry.name for entry in entries()]
+    raise UsageError(f"There is no algorithm named {name!r}. {suggest(name, names)}")
+
+
+def fitting(needs: set[str]) -> list[str]:
+    """The built-in algorithms that support all these kinds of action."""
+    return [entry.name for entry in BUILT_IN if needs <= set(entry.actions or ())]

@@ -1,0 +1,71 @@
+"""The protocol between environments and the collector.
+
+A stream is the history of one decision maker. Its id is a small whole number within its role, and
+may be reused once its episode has ended. A stream's first row after an end starts an episode.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tolman.core.spaces import Array, Arrays
+from tolman.core.spec import Spec
+
+
+@dataclass(slots=True)
+class Deciding:
+    """Streams that need an action. The arrays need only last until the next step."""
+
+    streams: Array  # int64
+    seen: Arrays  # as `Spec.seen_columns` lists them
+    reward: Array  # float64, earned since the stream's previous row
+
+
+@dataclass(slots=True)
+class Ended(Deciding):
+    """Streams whose episode is over, with its final observation."""
+
+    terminal: Array  # bool; false for a truncation
+    notes: list[dict[str, float]] | None = None  # auxiliary scores of each episode
+    game_goes_on: Array | None = None  # bool; an end for learning only, such as a lost life
+
+
+@dataclass(slots=True)
+class Step:
+    """What one role gets from a step. `ended` comes first, so a stream may be in both."""
+
+    deciding: Deciding | None
+    ended: Ended | None = None
+    lost: Array | None = None  # streams cut off with no final observation, as by a crash
+
+
+Actions = Mapping[str, tuple[Array, Arrays]]  # by role: the streams, and their actions by leaf
+
+
+class Env(ABC):
+    """Emits steps for any subset of streams."""
+
+    specs: Mapping[str, Spec]
+    streams: int  # of each role, at most, as far as is known at the start
+    lockstep: bool = False  # whether every stream is a copy that plays episode after episode
+    pausable: bool = False  # whether a stream that is given no action simply waits
+
+    @abstractmethod
+    def reset(self, seed: int) -> Mapping[str, Step]: ...
+
+    @abstractmethod
+    def step(self, actions: Actions) -> Mapping[str, Step]: ...
+
+    def close(self) -> None:  # noqa: B027
+        """Release processes and windows. It must be safe to call twice."""
+
+    def snapshot(self) -> Any:
+        """Lists, dicts, numbers and arrays from which `restore` goes on exactly; or None."""
+        return None
+
+    def restore(self, snapshot: Any) -> str | None:
+        """Go back to a snapshot, or return the reason why that is impossible."""
+        return "it cannot save its state"

@@ -1,0 +1,1 @@
+"""The row store, its selectors and its views."""

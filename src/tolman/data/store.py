@@ -1,0 +1,111 @@
+"""The row store: one row per observation, in a preallocated ring that any streams share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from tolman.core.spaces import Array, Arrays
+from tolman.core.spec import Column
+from tolman.data.links import FLAGS, LAST, NEXT, PREV, link
+
+
+def row_bytes(columns: Mapping[str, Column]) -> int:
+    links_and_reward = 4 * 8 + 4
+    return links_and_reward + sum(
+        math.prod(shape) * dtype.itemsize for shape, dtype in columns.values()
+    )
+
+
+def grown(array: Array, size: int, fill: float = 0) -> Array:
+    """`array` with at least `size` rows, for per-stream data when new streams appear."""
+    if len(array) >= size:
+        return array
+    more = np.full((size - len(array), *array.shape[1:]), fill, array.dtype)
+    return np.concatenate([array, more])
+
+
+class Store:
+    """Row ids only grow. Checkpoints take the rows through `rows`, a range at a time."""
+
+    def __init__(self, columns: Mapping[str, Column], capacity: int) -> None:
+        self.count = 0
+        self.transitions = 0
+        self.heads = np.full(0, -1)  # the newest row of each stream
+        self._links = np.zeros((capacity, 4), np.int64)
+        self._columns: Arrays = {}
+        for name, column in {**columns, "reward": ((), np.dtype(np.float32))}.items():
+            self.add_column(name, column)
+
+    @property
+    def capacity(self) -> int:
+        return len(self._links)
+
+    @property
+    def oldest(self) -> int:
+        return max(self.count - len(self._links), 0)
+
+    @property
+    def links(self) -> Array:
+        return self._links
+
+    @property
+    def columns(self) -> Arrays:
+        """Each has one slot more than the capacity, which stays zero for padding to read."""
+        return self._columns
+
+    def add_column(self, name: str, column: Column) -> None:
+        self._columns[name] = np.zeros((self.capacity + 1, *column[0]), column[1])
+
+    def reserve(self, streams: int) -> None:
+        self.heads = grown(self.heads, streams, -1)
+
+    def append(self, streams: Array, seen: Arrays, reward: Array, flag: Array, ended: bool) -> None:
+        """Copy in one row per stream. `flag` is terminal for ended rows, and first for others."""
+        slots = self._slots(self.count, len(streams))
+        for name, values in seen.items():
+            if name in self._columns:
+                self._columns[name][slots] = values
+        self._columns["reward"][slots] = reward
+        self.transitions += link(self._links, self.heads, self.count, streams, flag, ended)
+        self.count += len(streams)
+
+    def record(self, streams: Array, chosen: Arrays) -> None:
+        """Add actions and extras to the rows appended last, which are those of `streams`."""
+        slots = self._slots(self.count - len(streams), len(streams))
+        for name, values in chosen.items():
+            self._columns[name][slots] = values
+
+    def _slots(self, start: int, size: int) -> slice | Array:
+        capacity = len(self._links)
+        first = start % capacity
+        if first + size <= capacity:
+            return slice(first, first + size)
+        return np.arange(start, start + size) % capacity
+
+    def rows(self, start: int, stop: int, names: Iterable[str] | None = None) -> Arrays:
+        """The rows with ids from `start` to `stop`, which may share the store's memory."""
+        slots = self._slots(start, stop - start)
+        columns = {**self._columns, "links": self._links}
+        return {name: columns[name][slots] for name in (columns if names is None else names)}
+
+    def settled(self) -> int:
+        """Rows below this id will not change again, apart from their `next` links."""
+        heads = self.heads[self.heads >= self.oldest]
+        waiting = heads[self._links[heads % self.capacity, FLAGS] & LAST == 0]
+        return int(waiting.min(initial=self.count))
+
+    def put_rows(self, start: int, rows: Arrays) -> None:
+        """Load saved rows, oldest range first, after `count` has been restored."""
+        skip = max(self.oldest - start, 0)
+        ids = np.arange(start + skip, start + len(rows["links"]))
+        for name, values in rows.items():
+            if name != "links" and name not in self._columns:
+                self.add_column(name, (values.shape[1:], values.dtype))
+            column = self._links if name == "links" else self._columns[name]
+            column[ids % self.capacity] = values[skip:]
+        previous = rows["links"][skip:, PREV]
+        alive = previous >= self.oldest
+        self._links[previous[alive] % self.capacity, NEXT] = ids[alive]

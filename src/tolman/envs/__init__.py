@@ -1,0 +1,1 @@
+"""Adapters from environments to streams."""

@@ -1,0 +1,93 @@
+"""From an environment's name to a new instance of it."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from tolman.core import references
+from tolman.core.errors import UsageError, missing_extra, suggest
+
+_EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", "imageio": "mujoco", "pygame": "video"}
+
+
+def find_spec(name: str) -> EnvSpec | None:
+    """The registered Gymnasium environment of this name; None if it names a class or function."""
+    if name in references.given or name.startswith(references.LIVE):
+        return None
+    module, _, env_id = name.rpartition(":")
+    if module.endswith(".py"):
+        if references.is_reference(name):
+            return None
+        references.import_file(module)
+    elif module:
+        imported = references.import_users(module)
+        if references.is_reference(name) and hasattr(imported, env_id.partition(".")[0]):
+            return None
+    elif name.endswith(".py"):
+        raise UsageError(f"Name the class or function in the file, as in {name}:MyEnv.")
+    if env_id in gym.registry:
+        return gym.registry[env_id]
+    versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == env_id]
+    if versions:
+        return max(versions, key=lambda spec: spec.version or 0)
+    hint = suggest(env_id, gym.registry) or "Give a Gymnasium id, or path/file.py:Class."
+    raise UsageError(f"There is no environment named {name!r}. {hint}")
+
+
+def accepts(builder: Callable[..., Any], argument: str, through_kwargs: bool = True) -> bool:
+    try:
+        parameters = inspect.signature(builder).parameters
+    except (TypeError, ValueError):
+        return through_kwargs
+    loose = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return argument in parameters or (loose and through_kwargs)
+
+
+def builder(name: str) -> Callable[..., Any]:
+    """The class or function behind a name, without the wrappers that Gymnasium adds."""
+    spec = find_spec(name)
+    if spec is None:
+        found = references.resolve(name)
+        if not callable(found):
+            raise UsageError(f"{name} is not a class or a function that returns an environment.")
+        return found
+    entry = spec.entry_point or spec.vector_entry_point
+    try:
+        return load_env_creator(entry) if isinstance(entry, str) else entry  # type: ignore[return-value]
+    except (gym.error.DependencyNotInstalled, ImportError) as error:
+        raise explain_import(name, error) from None
+
+
+def explain_import(name: str, error: Exception) -> UsageError:
+    for word, extra in _EXTRAS.items():
+        if word in str(error).lower():
+            return missing_extra(name, extra)
+    return UsageError(f"{name} cannot be loaded: {error}")
+
+
+def check_arguments(name: str, kwargs: dict[str, Any]) -> None:
+    build, spec = builder(name), find_spec(name)
+    for key in kwargs:
+        if not accepts(build, key) and not (spec and key == "max_episode_steps"):
+            known = suggest(key, inspect.signature(build).parameters)
+            raise UsageError(f"env.kwargs: {name} takes no argument {key}. {known}")
+
+
+def build(name: str, kwargs: dict[str, Any], time_limit: bool = True) -> Any:
+    spec = find_spec(name)
+    if spec is None:
+        return builder(name)(**kwargs)
+    if not issubclass(found if isinstance(found := builder(name), type) else gym.Env, gym.Env):
+        env = found(**(spec.kwargs | kwargs))  # `make` refuses the classes of old Gym
+        env.spec = spec
+        return env
+    limit: dict[str, Any] = {} if time_limit else {"max_episode_steps": -1}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*is out of date")
+        return gym.make(spec, disable_env_checker=True, **(kwargs | limit))

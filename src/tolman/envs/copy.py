@@ -1,0 +1,169 @@
+"""One copy of a Gymnasium environment, writing its steps into a row of a slab."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from tolman.core.errors import EnvError, TolmanError
+from tolman.core.seeds import derive_seed
+from tolman.core.spaces import Arrays
+from tolman.core.spec import Spec
+from tolman.envs import snapshots
+from tolman.envs.legacy import NEW_API
+from tolman.envs.masks import find_mask, flatten_mask, mask_method
+from tolman.envs.slab import GOES_ON, LIFE_LOST, TERMINAL, TRUNCATED, Slab
+
+Factory = Callable[[], gym.Env[Any, Any]]
+
+LIFE_LOST_KEY = "tolman.life_lost"  # in `info`: an end for learning, within a game that goes on
+MAX_REPLAYED_STEPS = 100_000
+
+
+def failure(index: int, during: str, error: Exception) -> EnvError:
+    hint = f"\n{NEW_API}" if isinstance(error, ValueError) and "to unpack" in str(error) else ""
+    return EnvError(f"Copy {index} failed in {during}: {type(error).__name__}: {error}{hint}")
+
+
+def construct(factory: Callable[[], Any], index: int) -> Any:
+    try:
+        return factory()
+    except TolmanError:
+        raise
+    except Exception as error:
+        raise failure(index, "its constructor", error) from error
+
+
+def _reset(env: gym.Env[Any, Any], seed: int) -> tuple[Any, Any]:
+    result = env.reset(seed=seed)
+    if not isinstance(result, tuple) or len(result) != 2 or not isinstance(result[1], dict | None):
+        raise EnvError(f"reset did not return (observation, info). {NEW_API}")
+    return result
+
+
+def describe(env: gym.Env[Any, Any], masks: bool) -> Spec:
+    """The spec of an environment. Only a reset can tell whether it gives masks."""
+    spec = Spec(env.observation_space, env.action_space)
+    if not spec.observations or not spec.mask_size or not masks:
+        return spec
+    try:
+        masked = find_mask(*_reset(env, 0), mask_method(env)) is not None
+    except Exception as error:
+        raise failure(0, "reset", error) from error
+    return Spec(env.observation_space, env.action_space, masked)
+
+
+class Copy:
+    """Each episode has its own seed, so its actions are enough to bring the copy back to a step."""
+
+    def __init__(self, env: gym.Env[Any, Any], index: int, slab: Slab) -> None:
+        self.env, self.index, self.slab = env, index, slab
+        self._spec = slab.spec
+        self._leaves = slab.spec.observations.leaves
+        self._method = mask_method(env)
+        self._seed = self._episode = self._length = 0
+        self._score = 0.0
+        self._sums = slab.note_keys.blank()
+        self._log = [(array[index : index + 1], bytearray()) for array in slab.actions.values()]
+
+    def reset(self, seed: int) -> None:
+        self._seed, self._episode = seed, 0
+        self.slab.end[self.index], self.slab.reward[self.index] = GOES_ON, 0
+        self._begin()
+
+    def _begin(self) -> None:
+        # Numbering episodes across copies makes their seeds independent of how many copies play.
+        number = self._episode * len(self.slab.everyone) + self.index
+        self._length, self._score, self._sums = 0, 0.0, self.slab.note_keys.blank()
+        for _, log in self._log:
+            log.clear()
+        try:
+            self._write(self.slab.seen, *_reset(self.env, derive_seed(self._seed, number)), True)
+        except Exception as error:
+            raise failure(self.index, "reset", error) from error
+
+    def _write(self, into: Arrays, observation: Any, info: Any, strict: bool = False) -> None:
+        for leaf in self._leaves:
+            value = leaf.pick(observation) if leaf.path else observation
+            if strict and (np.shape(value) != leaf.shape or value is None):
+                raise ValueError(
+                    f"{leaf.name} has shape {np.shape(value)}, but its space says {leaf.shape}"
+                )
+            try:
+                into[leaf.name][self.index] = value
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"{leaf.name} does not fit {leaf.space}: {error}") from None
+        if self._spec.masked:
+            mask = find_mask(observation, info, self._method)
+            flat = mask is None or flatten_mask(mask, self._spec.actions, self._spec.mask_size)
+            into["mask"][self.index] = flat
+
+    def step(self) -> None:
+        """Carry out the slab's action, and start the next episode if this one ends."""
+        slab, index = self.slab, self.index
+        self._length += 1
+        if self._length <= MAX_REPLAYED_STEPS:
+            for action, log in self._log:
+                log += action.tobytes()
+        try:
+            action = self._spec.actions.row(slab.actions, index)
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            slab.reward[index] = reward = (
+                reward.item() if hasattr(reward, "item") else float(reward)
+            )
+            self._score += reward
+            if self._sums:
+                slab.note_keys.add(self._sums, info)
+            if not (terminated or truncated):
+                self._write(slab.seen, observation, info)
+                slab.end[index] = GOES_ON
+                if info and info.get(LIFE_LOST_KEY):
+                    self._write(slab.final, observation, info)
+                    slab.end[index] = LIFE_LOST
+                return
+            self._write(slab.final, observation, info)
+            slab.end[index] = TERMINAL if terminated else TRUNCATED
+            slab.notes[index] = slab.note_keys.close(self._sums, info)
+        except Exception as error:
+            raise failure(index, f"step {self._length} of its episode", error) from error
+        self._episode += 1
+        self._begin()
+
+    def snapshot(self) -> dict[str, Any]:
+        state = snapshots.get_state(self.env)
+        replayable = state is None and self._length <= MAX_REPLAYED_STEPS
+        return {
+            "counters": [self._seed, self._episode, self._length],
+            "totals": np.array([self._score, *self._sums]),
+            "seen": {name: np.array(array[self.index]) for name, array in self.slab.seen.items()},
+            "state": state,
+            "actions": [np.array(log, np.uint8) for _, log in self._log] if replayable else None,
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> str | None:
+        """Go back to a snapshot, or return the reason why that is impossible."""
+        self._seed, self._episode, length = snapshot["counters"]
+        score, *sums = snapshot["totals"].tolist()
+        self._begin()
+        if snapshot["state"] is not None:
+            snapshots.set_state(self.env, snapshot["state"])
+            self._length, self._score, self._sums = length, score, sums
+            for name, array in self.slab.seen.items():
+                array[self.index] = snapshot["seen"][name]
+            return None
+        if snapshot["actions"] is None:
+            return f"its episode is longer than the {MAX_REPLAYED_STEPS:,} steps that are replayed"
+        for step in range(length):
+            for (action, _), saved in zip(self._log, snapshot["actions"], strict=True):
+                action[0] = saved.view(action.dtype).reshape(length, *action.shape[1:])[step]
+            self.step()
+        seen = snapshot["seen"].items()
+        same = all(np.array_equal(self.slab.seen[name][self.index], saved) for name, saved in seen)
+        if same and (self._length, self._score) == (length, score):
+            return None
+        return (
+            "the same seed and actions led to another state, and it has no get_state and set_state"
+        )

@@ -1,0 +1,119 @@
+"""The arrays through which copies of an environment exchange a step, in or across processes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tolman.core.spaces import Array, Arrays
+from tolman.core.spec import AGENT, Column, Spec
+from tolman.core.streams import Deciding, Ended, Step
+
+GOES_ON, TRUNCATED, TERMINAL, LIFE_LOST = range(4)
+SUCCESS_KEY = "is_success"
+
+
+@dataclass(frozen=True)
+class NoteKeys:
+    """The keys of `info` that are reported with each episode."""
+
+    last: tuple[str, ...] = ()
+    summed: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [SUCCESS_KEY, *self.last, *(f"{key}_sum" for key in self.summed)]
+
+    def add(self, sums: list[float], info: Any) -> None:
+        for index, key in enumerate(self.summed):
+            if info and key in info:
+                sums[index] = (0 if math.isnan(sums[index]) else sums[index]) + _number(info, key)
+
+    def close(self, sums: list[float], info: Any) -> list[float]:
+        """An episode's notes; NaN stands for a key that never appeared."""
+        keys = (SUCCESS_KEY, *self.last)
+        return [_number(info, key) if info and key in info else math.nan for key in keys] + sums
+
+    def blank(self) -> list[float]:
+        return [math.nan] * len(self.summed)
+
+
+def _number(info: Any, key: str) -> float:
+    try:
+        return math.nan if info[key] is None else float(info[key])
+    except (TypeError, ValueError):
+        raise ValueError(f"info[{key!r}] is {info[key]!r}, which is not a number") from None
+
+
+class Slab:
+    """One row per copy. With `buffer`, the arrays lie in that shared memory."""
+
+    def __init__(self, spec: Spec, copies: int, notes: NoteKeys, buffer: Any = None) -> None:
+        self.spec, self.note_keys = spec, notes
+        columns = _columns(spec, notes)
+        arrays, offset = {}, 0
+        for name, (shape, dtype) in columns.items():
+            if buffer is None:
+                arrays[name] = np.zeros((copies, *shape), dtype)
+            else:
+                arrays[name] = np.ndarray((copies, *shape), dtype, buffer, offset)
+                offset += _bytes((shape, dtype), copies)
+        self.seen = {name: arrays[name] for name in spec.seen_columns()}
+        self.final = {name: arrays[f"final {name}"] for name in spec.seen_columns()}
+        self.actions = {leaf.name: arrays[leaf.name] for leaf in spec.actions.leaves}
+        self.reward, self.end, self.notes = arrays["reward"], arrays["end"], arrays["notes"]
+        self.due = arrays["due"]  # set for each copy that has yet to carry out the current order
+        self.everyone = np.arange(copies)
+        self._whole = {AGENT: Step(Deciding(self.everyone, self.seen, self.reward))}
+
+    @staticmethod
+    def size(spec: Spec, copies: int, notes: NoteKeys) -> int:
+        return sum(_bytes(column, copies) for column in _columns(spec, notes).values())
+
+    def put_actions(self, streams: Array, actions: Arrays) -> None:
+        for name, array in self.actions.items():
+            array[streams] = actions[name]
+
+    def step(self, streams: Array, waiting: Array | None = None) -> dict[str, Step]:
+        """What these copies have just written. `waiting` leaves out some that do not decide yet."""
+        deciding = streams if waiting is None else waiting
+        whole = len(deciding) == len(self.everyone)
+        if whole and not np.count_nonzero(self.end):
+            return self._whole
+        over = streams[self.end[streams] != GOES_ON]
+        ended = None
+        if len(over):
+            end, names = self.end[over], self.note_keys.names
+            notes = [
+                {name: value for name, value in zip(names, row, strict=True) if value == value}
+                for row in self.notes[over].tolist()
+            ]
+            final = _take(self.final, over)
+            ended = Ended(over, final, self.reward[over], end >= TERMINAL, notes, end == LIFE_LOST)
+        if whole:
+            return {AGENT: Step(self._whole[AGENT].deciding, ended)}
+        rows = Deciding(deciding, _take(self.seen, deciding), self.reward[deciding])
+        return {AGENT: Step(rows, ended)}
+
+
+def _take(arrays: Arrays, rows: Array) -> Arrays:
+    return {name: array[rows] for name, array in arrays.items()}
+
+
+def _bytes(column: Column, copies: int) -> int:
+    return -(-copies * math.prod(column[0]) * column[1].itemsize // 64) * 64
+
+
+def _columns(spec: Spec, notes: NoteKeys) -> dict[str, Column]:
+    seen = spec.seen_columns()
+    columns = seen | {f"final {name}": column for name, column in seen.items()}
+    columns |= {leaf.name: (leaf.shape, leaf.dtype) for leaf in spec.actions.leaves}
+    return columns | {
+        "reward": ((), np.dtype(np.float64)),
+        "end": ((), np.dtype(np.int8)),
+        "due": ((), np.dtype(bool)),
+        "notes": ((len(notes.names),), np.dtype(np.float64)),
+    }

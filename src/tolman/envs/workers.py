@@ -1,0 +1,172 @@
+"""Copies of a Gymnasium environment, stepped in parallel by worker processes."""
+
+from __future__ import annotations
+
+import multiprocessing
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from multiprocessing.connection import wait
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from tolman.core.config import EnvConfig
+from tolman.core.errors import EnvError, UsageError
+from tolman.core.seeds import derive_seed
+from tolman.core.spaces import Array
+from tolman.core.spec import AGENT, Spec
+from tolman.core.streams import Actions, Env, Step
+from tolman.envs.copy import Factory
+from tolman.envs.slab import NoteKeys, Slab
+from tolman.envs.worker import serve
+
+STARTUP_SECONDS = 120.0  # the least that a worker gets to import and build its copies
+CLOSE_SECONDS = 3.0
+
+
+class _Worker:
+    def __init__(
+        self, context: Any, arguments: tuple[Any, ...], number: int, indices: range
+    ) -> None:
+        self.number, self.indices = number, indices
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=serve, args=(theirs, *arguments), daemon=True)
+        self.process.start()
+        theirs.close()
+
+    def send(self, message: Any) -> None:
+        with suppress(OSError):  # if it has died, `receive` says how
+            self.pipe.send(message)
+
+    def receive(self, due: Array, patience: float) -> list[Any]:
+        """The answer to an order. Each copy has `patience` seconds for its part."""
+        mine = due[self.indices.start : self.indices.stop]
+        left, since = None, time.monotonic()
+        while not wait([self.pipe, self.process.sentinel], min(patience / 4, 1.0)):
+            if left != (left := np.count_nonzero(mine)):
+                since = time.monotonic()
+            elif time.monotonic() - since > patience:
+                raise EnvError(
+                    f"Worker {self.number} hangs: copy {self.indices[mine.argmax()]} has not "
+                    f"answered for {patience:g} s. If it is just slow, raise env.timeout."
+                )
+        answer: Any
+        try:
+            ok, answer = self.pipe.recv() if self.pipe.poll() else (None, None)
+        except (EOFError, OSError):
+            ok = None
+        if ok is None:
+            self.process.join(CLOSE_SECONDS)
+            raise EnvError(
+                f"Worker {self.number} died with exit code {self.process.exitcode} while running "
+                f"copy {self.indices[mine.argmax()]}."
+            )
+        if not ok:
+            raise EnvError(f"Worker {self.number}: {answer}")
+        return answer
+
+    def stop(self, grace: float) -> None:
+        self.process.join(grace)
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+
+class Workers(Env):
+    lockstep = pausable = True
+
+    def __init__(
+        self,
+        factory: Factory,
+        spec: Spec,
+        copies: int,
+        workers: int,
+        notes: NoteKeys,
+        config: EnvConfig,
+        seed: int,
+        warn: Callable[[str], None],
+    ) -> None:
+        self.specs, self.streams = {AGENT: spec}, copies
+        method: str = config.start_method
+        if method == "auto":
+            method = "fork" if sys.platform == "linux" else "spawn"
+        if method not in multiprocessing.get_all_start_methods():
+            raise UsageError(f"env.start_method {method} does not exist here. Use spawn.")
+        self._context: Any = multiprocessing.get_context(method)
+        self._buffer = self._context.RawArray("B", Slab.size(spec, copies, notes))
+        self._slab = Slab(spec, copies, notes, self._buffer)
+        plan = (factory, spec, copies, notes)
+        self._plan = plan if method == "fork" else cloudpickle.dumps(plan)
+        self._config, self._warn, self._seed, self._restarts = config, warn, seed, 0
+        self._workers: list[_Worker] = []
+        try:
+            for number, share in enumerate(np.array_split(np.arange(copies), workers)):
+                self._workers.append(self._start(number, range(share[0], share[-1] + 1)))
+            self._order("build", self._workers, patience=STARTUP_SECONDS)
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self, number: int, indices: range) -> _Worker:
+        seed = derive_seed(self._seed, "start", number, self._restarts)
+        return _Worker(self._context, (self._buffer, self._plan, indices, seed), number, indices)
+
+    def _order(
+        self, order: str, workers: list[_Worker], argument: Any = None, patience: float = 0
+    ) -> list[Any]:
+        for worker in workers:
+            mine = slice(worker.indices.start, worker.indices.stop)
+            self._slab.due[mine] = True
+            worker.send((order, argument[mine] if order == "restore" else argument))
+        patience = max(patience, self._config.timeout)
+        return [item for worker in workers for item in worker.receive(self._slab.due, patience)]
+
+    def reset(self, seed: int) -> Mapping[str, Step]:
+        self._seed = seed
+        self._order("reset", self._workers, seed)
+        return self._slab.step(self._slab.everyone)
+
+    def step(self, actions: Actions) -> Mapping[str, Step]:
+        streams, chosen = actions[AGENT]
+        self._slab.put_actions(streams, chosen)
+        self._slab.due[streams] = True
+        for worker in self._workers:
+            worker.send(("step", None))
+        lost: list[int] = []
+        for worker in list(self._workers):
+            try:
+                worker.receive(self._slab.due, self._config.timeout)
+            except EnvError as error:
+                self._replace(worker, error)
+                lost += worker.indices
+        step = self._slab.step(streams)[AGENT]
+        return {AGENT: Step(step.deciding, step.ended, np.array(lost)) if lost else step}
+
+    def _replace(self, worker: _Worker, error: EnvError) -> None:
+        worker.stop(0)
+        if self._restarts >= self._config.restarts:
+            raise error
+        self._restarts += 1
+        self._warn(f"{error}\nReplacing it (restart {self._restarts} of {self._config.restarts}).")
+        new = self._workers[worker.number] = self._start(worker.number, worker.indices)
+        self._order("build", [new], patience=STARTUP_SECONDS)
+        self._order("reset", [new], derive_seed(self._seed, "restart", self._restarts))
+
+    def snapshot(self) -> Any:
+        return self._order("snapshot", self._workers)
+
+    def restore(self, snapshot: Any) -> str | None:
+        steps = max(saved["counters"][2] for saved in snapshot)
+        patience = self._config.timeout * (1 + steps)  # a copy may replay its whole episode
+        return next(filter(None, self._order("restore", self._workers, snapshot, patience)), None)
+
+    def close(self) -> None:
+        workers, self._workers = self._workers, []
+        for worker in workers:
+            worker.send(None)
+        deadline = time.monotonic() + CLOSE_SECONDS
+        for worker in workers:
+            worker.stop(max(deadline - time.monotonic(), 0))

@@ -1,0 +1,95 @@
+"""The wrappers behind `env.repeat`, `env.resize` and `env.grey`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from PIL import Image
+
+from tolman.core.config import EnvConfig
+from tolman.core.errors import UsageError
+from tolman.core.inputs import IMAGES, layouts
+from tolman.core.spaces import Array, Leaf, Space, Tree
+
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
+
+
+class RepeatAction(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: gym.Env[Any, Any], times: int) -> None:
+        super().__init__(env)
+        self.times = times
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        total = 0.0
+        for _ in range(self.times):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            total += float(reward)
+            if terminated or truncated:
+                break
+        return observation, total, terminated, truncated, info
+
+
+def resize(image: Array, height: int, width: int) -> Array:
+    """Average over boxes. The last two axes are rows and columns."""
+    planes = image.reshape(-1, *image.shape[-2:])
+    planes = planes if image.dtype == np.uint8 else planes.astype(np.float32)
+    small = [Image.fromarray(p).resize((width, height), Image.Resampling.BOX) for p in planes]
+    return np.stack([np.asarray(plane) for plane in small]).reshape(
+        *image.shape[:-2], height, width
+    )
+
+
+class ReshapeImages(gym.ObservationWrapper[Any, Any, Any]):
+    """Resizes and greys every image in an observation. Each keeps its layout."""
+
+    def __init__(self, env: gym.Env[Any, Any], config: EnvConfig) -> None:
+        super().__init__(env)
+        if len(config.resize) > 2:
+            raise UsageError("env.resize takes a height and a width, or one number for both.")
+        self._size, self._grey = (config.resize * 2)[:2], config.grey
+        self._tree = Tree(env.observation_space, "obs")
+        found = layouts(self._tree, dict(config.layout))
+        self._layouts = {name: layout for name, layout in found.items() if layout in IMAGES}
+        if not self._layouts:
+            raise UsageError(
+                f"env.resize and env.grey need an image, and there is none in "
+                f"{env.observation_space}. If a part is one, say so with env.layout."
+            )
+        parts = {leaf.name: self._space(leaf) for leaf in self._tree.leaves}
+        self.observation_space = _nest(self._tree.join(parts))
+
+    def _space(self, leaf: Leaf) -> Space:
+        if leaf.name not in self._layouts:
+            return leaf.space
+        shape = self._change(leaf, np.zeros(leaf.shape, leaf.dtype)).shape
+        low, high = (np.full(shape, bound) for bound in (leaf.low.min(), leaf.high.max()))
+        return spaces.Box(low.astype(leaf.dtype), high.astype(leaf.dtype), shape, leaf.dtype.type)
+
+    def _change(self, leaf: Leaf, value: Any) -> Any:
+        if leaf.name not in self._layouts:
+            return value
+        layout = self._layouts[leaf.name]
+        image = np.asarray(value, leaf.dtype)
+        image = np.moveaxis(image, -1, -3) if layout.endswith("c") else image
+        if self._size:
+            image = resize(image, *self._size)
+        if self._grey and "c" in layout and image.shape[-3] in (3, 4):
+            image = (image[..., :3, :, :] * LUMA[:, None, None]).sum(-3, keepdims=True)
+        image = np.moveaxis(image, -3, -1) if layout.endswith("c") else image
+        if image.dtype.kind == "f":
+            image = image if leaf.dtype.kind == "f" else image.round()
+            image = image.clip(leaf.low.min(), leaf.high.max())
+        return image.astype(leaf.dtype)
+
+    def observation(self, observation: Any) -> Any:
+        leaves = self._tree.leaves
+        return self._tree.join({x.name: self._change(x, x.pick(observation)) for x in leaves})
+
+
+def _nest(parts: Any) -> Space:
+    if isinstance(parts, dict):
+        return spaces.Dict([(key, _nest(part)) for key, part in parts.items()])
+    return spaces.Tuple([_nest(part) for part in parts]) if isinstance(parts, tuple) else parts

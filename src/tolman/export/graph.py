@@ -1,0 +1,48 @@
+"""A greedy policy as one function of flat inputs and outputs, ready for an exporter."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tolman.acting.policy import Policy
+from tolman.core.spec import Column
+
+
+class FlatPolicy(nn.Module):
+    """Inputs: the observation's leaves, `mask`, `memory`. Outputs: the action's, `next_memory`."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy = policy
+        self.shapes = {name: shape for name, (shape, _) in policy.memory_columns.items()}
+        self.sizes = [math.prod(shape) for shape in self.shapes.values()]
+        self.inputs: dict[str, Column] = policy.spec.seen_columns()
+        leaves = policy.spec.actions.leaves
+        self.dtypes = {
+            leaf.name: torch.from_numpy(np.zeros(0, leaf.dtype)).dtype for leaf in leaves
+        }
+        self.outputs = list(self.dtypes)
+        if self.sizes:
+            self.inputs["memory"] = ((sum(self.sizes),), np.dtype(np.float32))
+            self.outputs.append("next_memory")
+
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        given = dict(zip(self.inputs, inputs, strict=True))
+        seen = {  # runtimes lack most operators for the narrow types
+            leaf.name: given[leaf.name].long() if leaf.categorical else given[leaf.name].float()
+            for leaf in self.policy.leaves
+        }
+        if "mask" in given:
+            seen["mask"] = given["mask"]
+        pieces = given["memory"].split(self.sizes, 1) if self.sizes else ()
+        pairs = zip(self.shapes.items(), pieces, strict=True)
+        memory = {name: piece.unflatten(1, shape) for (name, shape), piece in pairs}
+        decision = self.policy(seen, memory, None)
+        outputs = [decision.env_action[name].to(dtype) for name, dtype in self.dtypes.items()]
+        if self.sizes:
+            outputs.append(torch.cat([decision.memory[name].flatten(1) for name in memory], 1))
+        return tuple(outputs)

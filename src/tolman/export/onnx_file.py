@@ -1,0 +1,86 @@
+"""Write a policy as a plain ONNX file."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from tolman.acting.policy import Policy
+from tolman.core.errors import RunError, UsageError
+from tolman.core.references import import_extra
+from tolman.export.graph import FlatPolicy
+from tolman.export.verification import verify
+from tolman.storage import files
+
+OPSET = 18
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _convert(flat: FlatPolicy) -> Any:
+    examples = [
+        torch.from_numpy(np.zeros((3, *shape), dtype)) for shape, dtype in flat.inputs.values()
+    ]
+    batch = torch.export.Dim("batch")
+    try:
+        with _quiet(), torch.no_grad():
+            program = torch.onnx.export(
+                flat,
+                (examples,),
+                input_names=list(flat.inputs),
+                output_names=flat.outputs,
+                dynamic_shapes=([{0: batch}] * len(examples),),
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise RunError("The policy cannot be written as ONNX.") from error
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:  # these hold stack traces, with the paths of this machine
+        del node.metadata_props[:]
+    return model
+
+
+def export(policy: Policy, path: Path) -> Path:
+    """The file appears only once it has passed the check."""
+    _, _, runtime = (
+        import_extra(name, "onnx", "Export") for name in ("onnx", "onnxscript", "onnxruntime")
+    )
+    if path.suffix.lower() != ".onnx":
+        raise UsageError(f"The file to export to should end in .onnx, not {path.name!r}.")
+    policy = copy.deepcopy(policy).cpu()
+    flat = FlatPolicy(policy).eval()
+    data = _convert(flat).SerializeToString()
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    verify(
+        runtime.InferenceSession(data, options, ["CPUExecutionProvider"]), policy, sum(flat.sizes)
+    )
+    scratch = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        files.write(scratch, data)
+        os.replace(scratch, path)
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror}.") from None
+    return path

@@ -1,0 +1,65 @@
+"""Check an ONNX file against the policy that it came from."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tolman.acting.policy import Policy
+from tolman.acting.runner import Runner
+from tolman.core.errors import RunError
+from tolman.core.spaces import Array, Arrays, Leaf
+from tolman.runtime.fast import Runtime
+
+STEPS, BATCHES = 6, (1, 7)
+TOLERANCE = 1e-4  # of a continuous action, relative to its size or to 1
+
+
+def _plausible(leaf: Leaf, policy: Policy, size: int, random: np.random.Generator) -> Array:
+    """Values in the space, and near the running statistics where there are any."""
+    shape = (size, *leaf.shape)
+    low, high = (np.clip(bound.astype(np.float64), -1e15, 1e15) for bound in (leaf.low, leaf.high))
+    if leaf.dtype.kind != "f":
+        low = np.clip(np.clip(0, low, high) - 1000, low, high)
+        return np.floor(random.uniform(low, np.minimum(high, low + 2000) + 1, shape)).astype(
+            leaf.dtype
+        )
+    mean, spread = policy.perception.typical(leaf)
+    return np.clip(mean + spread * random.standard_normal(shape), low, high).astype(leaf.dtype)
+
+
+def sample_rows(policy: Policy, size: int, random: np.random.Generator) -> Arrays:
+    spec = policy.spec
+    rows = {leaf.name: _plausible(leaf, policy, size, random) for leaf in spec.observations.leaves}
+    if spec.masked:
+        rows["mask"] = random.random((size, spec.mask_size)) < 0.6
+        rows["mask"][policy.layout.starved(rows["mask"])] = True
+    return rows
+
+
+def verify(session: Any, policy: Policy, memory_size: int) -> None:
+    """Play a few steps in both, each with its own memory, and compare the actions."""
+    random = np.random.default_rng(0)
+    names = [output.name for output in session.get_outputs()]
+    device = next(policy.buffers()).device
+    for size in BATCHES:
+        runner, memory = Runner(policy, Runtime(device), None), np.zeros((size, memory_size), "f")
+        runner.reserve(size)
+        for step in range(STEPS):
+            rows = sample_rows(policy, size, random)
+            expected, _ = runner.act(np.arange(size), rows, np.full(size, step == 0))
+            feed = rows | ({"memory": memory} if memory_size else {})
+            outputs = dict(zip(names, session.run(None, feed), strict=True))
+            memory = outputs.get("next_memory", memory)
+            for name, ours in expected.items():
+                theirs = outputs[name]
+                close = (
+                    max(TOLERANCE, 2 * np.finfo(ours.dtype).eps) if ours.dtype.kind == "f" else 0
+                )
+                same_form = (theirs.shape, theirs.dtype) == (ours.shape, ours.dtype)
+                if not same_form or not np.allclose(theirs, ours, close, close):
+                    raise RunError(
+                        f"The exported policy disagrees with the agent on {name}, so no file was "
+                        f"written: it gave {theirs.ravel()[:6]}, and the agent {ours.ravel()[:6]}."
+                    )

@@ -1,0 +1,82 @@
+"""Tensor operations on the action vector, so that losses need not know the action space."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tolman.core.actions import ActionLayout
+from tolman.nn.constants import constant
+from tolman.runtime.noise import Noise
+
+ILLEGAL = -1e30  # finite, so that a row with no legal action yields no NaN
+
+
+class Actions(nn.Module):
+    """Scores for the discrete part have shape `[..., branches, choices]`, padded to the widest.
+
+    The value of a joint action is the mean of its branches' scores, so the best joint action is
+    the best of each branch.
+    """
+
+    def __init__(self, layout: ActionLayout) -> None:
+        super().__init__()
+        self.continuous, self.size = layout.continuous, layout.size
+        self.branches, self.choices = len(layout.branches), max(layout.branches, default=0)
+        self.scores = self.branches * self.choices  # outputs of a head over the discrete part
+        self.encoded = self.continuous + self.scores
+        choice = np.arange(self.choices)
+        exists = choice < np.array(layout.branches, np.int64)[:, None]
+        index = (np.array(layout.mask_starts, np.int64)[:, None] + choice) * exists
+        self.choice = constant(choice, np.float32)
+        self.mask_index = constant(index.ravel())
+        self.exists = None if exists.all() else constant(exists, bool)
+
+    def by_branch(self, flat: Tensor) -> Tensor:
+        return flat.unflatten(-1, (self.branches, self.choices))
+
+    def legal(self, mask: Tensor | None) -> Tensor | None:
+        """Which scores count, given the environment's flat mask; None if all do."""
+        if mask is None:
+            return self.exists
+        legal = self.by_branch(mask.index_select(-1, self.mask_index))
+        return legal if self.exists is None else legal & self.exists
+
+    def masked(self, scores: Tensor, mask: Tensor | None) -> Tensor:
+        legal = self.legal(mask)
+        return scores if legal is None else torch.where(legal, scores, ILLEGAL)
+
+    def best(self, scores: Tensor, mask: Tensor | None) -> Tensor:
+        """The legal choice with the highest score in each branch, as `[..., branches]`."""
+        return self.masked(scores, mask).argmax(-1).float()
+
+    def one_hot(self, action: Tensor) -> Tensor:
+        """The discrete part of an action, or of `best`, in the shape of scores."""
+        return (action[..., action.shape[-1] - self.branches :, None] == self.choice).float()
+
+    def select(self, scores: Tensor, action: Tensor) -> Tensor:
+        """The value of an action: `[..., branches, choices]` to `[...]`."""
+        return self.expect(scores, self.one_hot(action))
+
+    def expect(self, scores: Tensor, probabilities: Tensor) -> Tensor:
+        total = (scores * probabilities).sum((-2, -1))
+        return total if self.branches == 1 else total / self.branches
+
+    def encode(self, action: Tensor) -> Tensor:
+        """An action as a network's input: clipped continuous values, and one-hot choices."""
+        continuous = action[..., : self.continuous].clamp(-10, 10)
+        return torch.cat([continuous, self.one_hot(action).flatten(-2)], -1)
+
+    def random(self, lead: torch.Size, mask: Tensor | None, noise: Noise) -> Tensor:
+        """Uniform over the legal actions."""
+        parts = []
+        if self.continuous:
+            parts.append(2 * noise.uniform((*lead, self.continuous)) - 1)
+        if self.branches:
+            parts.append(self.best(noise.uniform((*lead, self.branches, self.choices)), mask))
+        return join(parts)
+
+
+def join(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts, -1)

@@ -1,0 +1,32 @@
+"""An encoder for padded sets of entities."""
+
+from __future__ import annotations
+
+import math
+
+from torch import Tensor, nn
+
+from tolman.nn.layers import Dense
+
+WIDTH, HEADS = 64, 4
+
+
+class SetAttention(nn.Module):
+    """One block of self-attention, then a mean. Order and rows of zeros change nothing."""
+
+    def __init__(self, features: int, init: str) -> None:
+        super().__init__()
+        self.embed = Dense(features, WIDTH, init)
+        self.project = Dense(WIDTH, 3 * WIDTH, init, gain=1)
+        self.mix = Dense(WIDTH, WIDTH, init)
+
+    def forward(self, entities: Tensor) -> Tensor:
+        present = (entities.abs().sum(-1, keepdim=True) > 0).float()  # [N, E, 1]
+        x = self.embed(entities).relu()
+        heads = self.project(x).unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+        query, key, value = heads.unbind()  # [N, HEADS, E, width]
+        scores = query @ key.transpose(-1, -2) / math.sqrt(WIDTH // HEADS)
+        scores = scores + (present.transpose(1, 2).unsqueeze(1) - 1) * 1e9
+        attended = (scores.softmax(-1) @ value).transpose(1, 2).flatten(2)
+        x = self.mix(x + attended).relu()
+        return (x * present).sum(1) / present.sum(1).clamp(min=1)

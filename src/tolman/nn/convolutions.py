@@ -1,0 +1,68 @@
+"""Convolutional stacks for images and ray scans. Each ends flat."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from tolman.core.errors import UsageError
+from tolman.core.inputs import cnn_kind
+from tolman.nn.layers import initialize
+
+NATURE_MIN_SIDE = 36
+
+
+class _Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(channels, channels, 3, padding=1)
+        self.second = nn.Conv2d(channels, channels, 3, padding=1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.second(self.first(x.relu()).relu())
+
+
+class _FlattenChannelsLast(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.movedim(1, -1).flatten(1)  # no copy, in the memory order that is used
+
+
+def image_stack(name: str, shape: tuple[int, ...], kind: str, init: str) -> nn.Sequential:
+    channels, side = shape[0], min(shape[1:])
+    layers: list[nn.Module] = []
+    match cnn_kind(kind, shape):
+        case "nature":  # Mnih et al. 2015
+            if side < NATURE_MIN_SIDE:
+                raise UsageError(
+                    f"{name} is {shape[1]}x{shape[2]}, and net.cnn nature needs "
+                    f"{NATURE_MIN_SIDE} pixels a side. Use net.cnn small."
+                )
+            for width, kernel, stride in ((32, 8, 4), (64, 4, 2), (64, 3, 1)):
+                layers += [nn.Conv2d(channels, width, kernel, stride), nn.ReLU()]
+                channels = width
+        case "residual":  # Espeholt et al. 2018
+            for width in (16, 32, 32):
+                layers += [nn.Conv2d(channels, width, 3, padding=1), nn.MaxPool2d(3, 2, 1)]
+                layers += [_Residual(width), _Residual(width)]
+                channels = width
+            layers.append(nn.ReLU())
+        case _:  # halve down to 12 pixels a side or fewer, then look at 3x3 patches
+            width = 16
+            while side > 12:
+                layers += [nn.Conv2d(channels, width, 4, 2, 1), nn.ReLU()]
+                channels, side, width = width, side // 2, 32
+            layers += [nn.Conv2d(channels, width, min(3, side)), nn.ReLU()]
+    stack = _initialized(nn.Sequential(*layers, _FlattenChannelsLast()), init)
+    return stack.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def scan_stack(shape: tuple[int, ...], init: str) -> nn.Sequential:
+    first, second = nn.Conv1d(shape[0], 16, 5, 2, 2), nn.Conv1d(16, 16, 3, 2, 1)
+    return _initialized(nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), nn.Flatten()), init)
+
+
+def _initialized(stack: nn.Sequential, init: str) -> nn.Sequential:
+    for layer in stack.modules():
+        if isinstance(layer, nn.Conv1d | nn.Conv2d) and layer.bias is not None:
+            initialize(layer.weight, layer.bias, init)
+    return stack

@@ -1,0 +1,91 @@
+"""Dense layers, singly or as an ensemble, with the activation and initialisation of `net`."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from tolman.core.config import NetConfig
+
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "relu": nn.ReLU,
+    "tanh": nn.Tanh,
+    "elu": nn.ELU,
+    "gelu": nn.GELU,
+    "leaky-relu": nn.LeakyReLU,
+    "mish": nn.Mish,  # x tanh(softplus(x)); Misra 2019, arXiv:1908.08681
+    "silu": nn.SiLU,
+    "swish": nn.SiLU,  # x sigmoid(x); Ramachandran, Zoph and Le 2017, arXiv:1710.05941
+}
+
+
+@torch.no_grad()
+def initialize(weight: Tensor, bias: Tensor, scheme: str, gain: float | None = None) -> None:
+    """Fill an `[out, in, ...]` weight. `gain` is for an output layer, and None for a hidden one."""
+    bias.zero_()
+    if scheme == "default":
+        bound = 1 / math.sqrt(weight[0].numel())
+        weight.uniform_(-bound, bound)
+        bias.uniform_(-bound, bound)
+    elif scheme == "orthogonal":
+        weight.copy_(nn.init.orthogonal_(torch.empty(weight.shape), 1 if gain else math.sqrt(2)))
+    elif scheme == "xavier":
+        nn.init.xavier_uniform_(weight)
+    else:
+        nn.init.kaiming_normal_(weight, nonlinearity="linear" if gain else "relu")
+    weight.mul_(gain or 1)
+    bias.mul_(gain or 1)
+
+
+class Dense(nn.Module):
+    """A linear layer on `[N, in]`; with members, as one batched product on `[members, N, in]`."""
+
+    def __init__(
+        self, inputs: int, outputs: int, init: str, gain: float | None = None, members: int = 0
+    ) -> None:
+        super().__init__()
+        weight, bias = (
+            torch.empty(members or 1, outputs, inputs),
+            torch.empty(members or 1, outputs),
+        )
+        for member in range(members or 1):
+            initialize(weight[member], bias[member], init, gain)
+        self.weight = nn.Parameter(weight if members else weight[0])
+        self.bias = nn.Parameter(bias.unsqueeze(1) if members else bias[0])
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.weight.dim() == 2:
+            return nn.functional.linear(x, self.weight, self.bias)
+        return torch.baddbmm(self.bias, x, self.weight.mT)
+
+
+class MLP(nn.Module):
+    """`[..., in]` to `[..., out]`, or with members to `[members, ..., out]`."""
+
+    def __init__(
+        self, inputs: int, outputs: int, net: NetConfig, gain: float = 1.0, members: int = 0
+    ) -> None:
+        super().__init__()
+        self.members = members
+        widths = (inputs, *net.hidden)
+        self.hidden = nn.ModuleList(
+            Dense(before, after, net.init, None, members)
+            for before, after in itertools.pairwise(widths)
+        )
+        self.out = Dense(widths[-1], outputs, net.init, gain, members)
+        self.activation = ACTIVATIONS[net.activation]()
+        self.layer_norm = net.layer_norm
+
+    def forward(self, x: Tensor) -> Tensor:
+        lead = x.shape[:-1]
+        x = x.reshape(-1, x.shape[-1])
+        if self.members:
+            x, lead = x.expand(self.members, -1, -1), torch.Size((self.members, *lead))
+        for layer in self.hidden:
+            x = layer(x)
+            x = self.activation(nn.functional.layer_norm(x, x.shape[-1:]) if self.layer_norm else x)
+        return self.out(x).view(*lead, -1)

@@ -1,0 +1,84 @@
+"""Optimisers in plain tensor operations on one flat buffer, so that a whole update traces."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor, nn
+
+from tolman.core.config import AlgoConfig
+
+ADAM_BETA2 = 0.999
+RMSPROP_DECAY = 0.99
+
+
+def _memory_order(tensor: Tensor) -> list[int]:
+    return sorted(range(tensor.dim()), key=lambda axis: -tensor.stride()[axis])
+
+
+class Optimizer:
+    """Moves its parameters into one buffer, of which they become views."""
+
+    def __init__(
+        self,
+        name: str,
+        parameters: Iterable[nn.Parameter],
+        config: AlgoConfig,
+        lr: Tensor,
+        log: Callable[..., None],
+    ) -> None:
+        self._name, self._config, self._lr, self._log = name, config, lr, log
+        self._parameters = [p for p in dict.fromkeys(parameters) if p.requires_grad]
+        self._orders = [_memory_order(parameter) for parameter in self._parameters]
+        self._flat = self._flatten(parameter.detach() for parameter in self._parameters)
+        pieces = self._flat.split([parameter.numel() for parameter in self._parameters])
+        for parameter, order, piece in zip(self._parameters, self._orders, pieces, strict=True):
+            stored = piece.view([parameter.shape[axis] for axis in order])
+            parameter.data = stored.permute([order.index(axis) for axis in range(len(order))])
+        self.count = self._flat.new_zeros(())
+        self.mean = None if config.optimizer == "rmsprop" else torch.zeros_like(self._flat)
+        self.square = None if config.optimizer == "sgd" else torch.zeros_like(self._flat)
+
+    @property
+    def parameters(self) -> list[nn.Parameter]:
+        return self._parameters
+
+    def _flatten(self, tensors: Iterable[Tensor]) -> Tensor:
+        pairs = zip(tensors, self._orders, strict=True)
+        return torch.cat([tensor.permute(order).reshape(-1) for tensor, order in pairs])
+
+    def step(self, loss: Tensor) -> None:
+        """Descend `loss` in this optimiser's parameters alone, and log it and its gradient."""
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        config = self._config
+        with torch.no_grad():
+            gradient = self._flatten(gradients)
+            norm = torch.linalg.vector_norm(gradient)
+            if config.clip_grad_norm:
+                gradient.mul_((config.clip_grad_norm / (norm + 1e-6)).clamp(max=1))
+            if config.clip_grad_value:
+                gradient.clamp_(-config.clip_grad_value, config.clip_grad_value)
+            self._apply(gradient)
+        self._log(**{f"{self._name}_loss": loss, f"{self._name}_grad_norm": norm})
+
+    def _apply(self, gradient: Tensor) -> None:
+        config, flat, lr = self._config, self._flat, self._lr
+        if config.weight_decay and config.optimizer == "adamw":
+            flat.mul_(1 - lr * config.weight_decay)
+        elif config.weight_decay:
+            gradient.add_(flat, alpha=config.weight_decay)
+        if self.square is None:  # SGD
+            assert self.mean is not None
+            flat.sub_(lr * self.mean.mul_(config.momentum).add_(gradient))
+        elif self.mean is None:  # RMSprop
+            self.square.lerp_(gradient.square(), 1 - RMSPROP_DECAY)
+            flat.sub_(lr * gradient / (self.square.sqrt() + config.optimizer_eps))
+        else:  # Adam (Kingma and Ba 2015), with its bias corrections folded into two scalars
+            self.count.add_(1)
+            self.mean.lerp_(gradient, 1 - config.momentum)
+            self.square.mul_(ADAM_BETA2).addcmul_(gradient, gradient, value=1 - ADAM_BETA2)
+            root = (1 - ADAM_BETA2**self.count).sqrt()
+            rate = lr * root / (1 - config.momentum**self.count)
+            denominator = self.square.sqrt().add_(config.optimizer_eps * root)
+            flat.addcdiv_(self.mean, denominator.div_(-rate))

@@ -1,0 +1,133 @@
+"""From raw stacked observations to the float tensors that encoders read."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tolman.core.config import EnvConfig
+from tolman.core.inputs import IMAGES, Input
+from tolman.core.spaces import Array, Arrays, Leaf
+from tolman.nn.constants import constant
+from tolman.nn.moments import Moments
+
+PREVIOUS_ACTION = "previous_action"
+
+
+class _Vector(nn.Module):
+    def __init__(self, part: Input, normalize: bool) -> None:
+        super().__init__()
+        leaf, self.part = part.leaf, part
+        whole = len(part.chosen) == leaf.size
+        self.chosen = None if whole else constant(part.chosen)
+        self.divisor = 255 if leaf.dtype == np.uint8 and (leaf.high == 255).all() else 1
+        binary = leaf.dtype.kind != "f" and (leaf.low >= 0).all() and (leaf.high <= 1).all()
+        self.moments = Moments(len(part.chosen)) if normalize and not binary else None
+
+    def observe(self, rows: Array) -> None:
+        if self.moments is not None:
+            flat = rows.reshape(-1, self.part.leaf.size)
+            self.moments.observe(flat[:, self.part.chosen] / self.divisor)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        lead = frames.shape[: frames.dim() - len(self.part.leaf.shape)]
+        x = frames.reshape(*lead, self.part.leaf.size).float()
+        if self.chosen is not None:
+            x = x.index_select(-1, self.chosen)
+        if self.divisor != 1:
+            x = x / self.divisor
+        if self.moments is not None:
+            x = self.moments(x)
+        if self.part.layout == "scan":  # [..., frames * values per ray, rays]
+            return x.unflatten(-1, (self.part.leaf.shape[0], -1)).transpose(-1, -2).flatten(-3, -2)
+        return x.flatten(-2)
+
+
+class _Categories(nn.Module):
+    def __init__(self, part: Input) -> None:
+        super().__init__()
+        self.part = part
+        lows = part.leaf.low.ravel()[part.chosen]
+        values = [low + np.arange(size) for low, size in zip(lows, part.categories, strict=True)]
+        self.component = constant(np.repeat(part.chosen, part.categories))
+        self.value = constant(np.concatenate(values))
+
+    def forward(self, frames: Tensor) -> Tensor:
+        lead = frames.shape[: frames.dim() - len(self.part.leaf.shape)]
+        x = frames.reshape(*lead, self.part.leaf.size).long()
+        return (x.index_select(-1, self.component) == self.value).float().flatten(-2)
+
+
+class _Image(nn.Module):
+    def __init__(self, part: Input) -> None:
+        super().__init__()
+        self.axes = "k" + part.layout
+        low, high = float(part.leaf.low.min()), float(part.leaf.high.max())
+        bounded = 0 < high - low <= 65_535
+        self.low, self.span = (low, high - low) if bounded else (0.0, 1.0)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        lead = frames.dim() - len(self.axes)
+        order = [lead + self.axes.index(axis) for axis in "hwksc" if axis in self.axes]
+        x = frames.permute(*range(lead), *order).flatten(lead + 2).contiguous().float()
+        x = (x - self.low if self.low else x) / self.span
+        return x.movedim(-1, lead)  # [..., C, H, W], with channels last in memory
+
+
+class _Set(nn.Module):
+    def forward(self, frames: Tensor) -> Tensor:
+        return frames.float().transpose(-3, -2).flatten(-2)  # rows of zeros must stay zero
+
+
+class Perception(nn.Module):
+    """Selects, scales and one-hot encodes. Its statistics change only through `observe`."""
+
+    def __init__(
+        self, inputs: list[Input], env: EnvConfig, action_width: int, normalize: bool
+    ) -> None:
+        super().__init__()
+        self.names = [part.leaf.name for part in inputs]
+        self.shapes = {part.leaf.name: part.shape(env.stack) for part in inputs}
+        self.layouts = {part.leaf.name: part.layout for part in inputs}
+        if env.previous_action:
+            self.shapes[PREVIOUS_ACTION], self.layouts[PREVIOUS_ACTION] = (action_width,), "vector"
+        self.parts = nn.ModuleList(self._stage(part, normalize) for part in inputs)
+
+    @staticmethod
+    def _stage(part: Input, normalize: bool) -> nn.Module:
+        if part.layout in IMAGES:
+            return _Image(part)
+        if part.layout == "categories":
+            return _Categories(part)
+        return _Set() if part.layout == "set" else _Vector(part, normalize)
+
+    @property
+    def normalized(self) -> list[str]:
+        """The leaves that have running statistics."""
+        pairs = zip(self.names, self.parts, strict=True)
+        return [name for name, part in pairs if isinstance(part, _Vector) and part.moments]
+
+    def typical(self, leaf: Leaf) -> tuple[Array, Array]:
+        """The mean and spread seen so far in a float leaf; 0 and 1 where none is kept."""
+        mean, spread = np.zeros(leaf.size), np.ones(leaf.size)
+        for stage in self.parts:
+            if isinstance(stage, _Vector) and stage.moments and stage.part.leaf.name == leaf.name:
+                mean[stage.part.chosen] = stage.moments.mean.cpu().numpy()
+                spread[stage.part.chosen] = stage.moments.variance.sqrt().cpu().numpy()
+        return mean.reshape(leaf.shape), spread.reshape(leaf.shape)
+
+    def observe(self, rows: Arrays) -> None:
+        for name, part in zip(self.names, self.parts, strict=True):
+            if isinstance(part, _Vector) and name in rows:
+                part.observe(rows[name])
+
+    @torch.no_grad()
+    def forward(
+        self, frames: dict[str, Tensor], previous_action: Tensor | None
+    ) -> dict[str, Tensor]:
+        """`frames` are `[..., stack, *shape]`, oldest first; the previous action is encoded."""
+        inputs = {
+            name: part(frames[name]) for name, part in zip(self.names, self.parts, strict=True)
+        }
+        return inputs if previous_action is None else inputs | {PREVIOUS_ACTION: previous_action}

@@ -1,0 +1,41 @@
+"""GRU and LSTM cells in plain operations, so that they trace, reset and export."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from tolman.core.config import NetConfig
+from tolman.nn.layers import ACTIVATIONS, Dense
+
+
+class Recurrent(nn.Module):
+    """The state is one flat vector; an LSTM's is its output and then its cell."""
+
+    def __init__(self, inputs: int, net: NetConfig) -> None:
+        super().__init__()
+        self.lstm, self.size = net.memory == "lstm", net.memory_size
+        self.state_size = self.size * (2 if self.lstm else 1)
+        gates = self.size * (4 if self.lstm else 3)
+        self.embed = nn.Sequential(
+            Dense(inputs, self.size, net.init), ACTIVATIONS[net.activation]()
+        )
+        self.from_input = Dense(self.size, gates, net.init, gain=1)
+        self.from_state = Dense(self.size, gates, net.init, gain=1)
+
+    def drive(self, x: Tensor) -> Tensor:
+        """The inputs' share of the gates, which needs no loop over time."""
+        return self.from_input(self.embed(x))
+
+    def forward(self, drive: Tensor, state: Tensor) -> Tensor:
+        if self.lstm:
+            output, cell = state.chunk(2, -1)
+            admit, forget, emit, candidate = (drive + self.from_state(output)).chunk(4, -1)
+            cell = (forget + 1).sigmoid() * cell + admit.sigmoid() * candidate.tanh()
+            return torch.cat([emit.sigmoid() * cell.tanh(), cell], -1)
+        sizes = [2 * self.size, self.size]
+        gates, candidate = drive.split(sizes, -1)
+        state_gates, state_candidate = self.from_state(state).split(sizes, -1)
+        reset, keep = (gates + state_gates).sigmoid().chunk(2, -1)
+        candidate = (candidate + reset * state_candidate).tanh()
+        return candidate + keep * (state - candidate)

@@ -1,0 +1,103 @@
+"""The torso: encoders and memory, from inputs to the features that heads read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from tolman.core.config import NetConfig
+from tolman.data.batch import Batch
+from tolman.nn.encoders import Encoder, UsersEncoder
+from tolman.nn.perception import Perception
+from tolman.nn.recurrent import Recurrent
+
+
+class Torso(nn.Module):
+    """Without images, sets or memory it has no weights, and heads on it share nothing."""
+
+    def __init__(self, perception: Perception, net: NetConfig) -> None:
+        super().__init__()
+        shapes = self.shapes = perception.shapes
+        self.encoder = (
+            UsersEncoder(shapes, net.encoder)
+            if net.encoder
+            else Encoder(shapes, perception.layouts, net)
+        )
+        blank = {name: torch.zeros(2, *shape) for name, shape in shapes.items()}
+        encoded = int(self.encoder(blank).shape[1])
+        self.recurrent = None if net.memory == "none" else Recurrent(encoded, net)
+        self.size = encoded + (self.recurrent.size if self.recurrent else 0)
+        self.state_size = self.recurrent.state_size if self.recurrent else 0
+
+    def encode(self, inputs: dict[str, Tensor]) -> Tensor:
+        """Any leading axes are kept."""
+        flat = {name: inputs[name].reshape(-1, *shape) for name, shape in self.shapes.items()}
+        name, shape = next(iter(self.shapes.items()))
+        encoded = self.encoder(flat)
+        return encoded.reshape(*inputs[name].shape[: -len(shape)], encoded.shape[-1])
+
+    def forward(
+        self, inputs: dict[str, Tensor], state: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """One step, as when acting: the features and the next recurrent state."""
+        x = self.encode(inputs)
+        if self.recurrent is None:
+            return x, None
+        state = self.recurrent(self.recurrent.drive(x), state)
+        return torch.cat([x, state[..., : self.recurrent.size]], -1), state
+
+    def window(self, batch: Batch) -> Tensor:
+        """The features of every row after burn-in. No gradient flows into burn-in."""
+        skip = batch.burn_in
+        x = self.encode({name: rows[skip:] for name, rows in batch.inputs.items()})
+        if self.recurrent is None:
+            return x
+        state = batch.memory
+        assert state is not None
+        flags = (*batch.first.shape, *[1] * (state.dim() - 1))
+        carry, present = (batch.first == 0).float().view(flags), (batch.present > 0).view(flags)
+        if skip:
+            with torch.no_grad():
+                early = self.encode({name: rows[:skip] for name, rows in batch.inputs.items()})
+                for t, drive in enumerate(self.recurrent.drive(early)):
+                    state = torch.where(present[t], self.recurrent(drive, state * carry[t]), state)
+        states = []
+        for drive, keep in zip(self.recurrent.drive(x), carry[skip:], strict=True):
+            state = self.recurrent(drive, state * keep)
+            states.append(state)
+        return torch.cat([x, torch.stack(states)[..., : self.recurrent.size]], -1)
+
+    def unroll(self, batch: Batch) -> Features:
+        return Features(self, batch)
+
+
+class Features:
+    """A batch's features at both ends of each transition, each computed only if it is read."""
+
+    def __init__(self, torso: Torso, batch: Batch) -> None:
+        self._torso, self._batch = torso, batch
+        self._grad = torch.is_grad_enabled()
+
+    @cached_property
+    def _window(self) -> Tensor:
+        with torch.set_grad_enabled(self._grad):
+            return self._torso.window(self._batch)
+
+    def _at(self, end: Callable[[Tensor], Tensor]) -> Tensor:
+        if self._torso.recurrent is not None:
+            return end(self._window)
+        return self._torso.encode({name: end(rows) for name, rows in self._batch.inputs.items()})
+
+    @cached_property
+    def now(self) -> Tensor:
+        with torch.set_grad_enabled(self._grad):
+            return self._at(self._batch.now)
+
+    @cached_property
+    def next(self) -> Tensor:
+        """Carries no gradient."""
+        with torch.no_grad():
+            return self._at(self._batch.next).detach()

@@ -1,0 +1,51 @@
+"""Return and advantage estimators over `[T, ...]` tensors aligned with the action.
+
+`discount[t]` is gamma, or 0 before a terminal observation. `trace[t]` is 0 where step t + 1 does
+not continue step t, as before any episode end. `next_value[t]` is the value of the observation
+that step t led to, which at a truncation is the episode's final one.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+
+def discounted_sum(x: Tensor, factor: Tensor) -> Tensor:
+    """y[t] = x[t] + factor[t] * y[t + 1], with y[T] = 0, in log2(T) passes."""
+    reach = 1
+    while reach < len(x):
+        x = torch.cat([x[:-reach] + factor[:-reach] * x[reach:], x[-reach:]])
+        factor = torch.cat([factor[:-reach] * factor[reach:], factor[-reach:]])
+        reach *= 2
+    return x
+
+
+def td_error(reward: Tensor, discount: Tensor, value: Tensor, next_value: Tensor) -> Tensor:
+    return reward + discount * next_value - value
+
+
+def n_step_return(
+    reward: Tensor, discount: Tensor, trace: Tensor, next_value: Tensor, n: int
+) -> Tensor:
+    """Up to n rewards and then a bootstrap; fewer at an episode's end or the window's."""
+    target = reward + discount * next_value
+    for _ in range(min(n, len(reward)) - 1):
+        onward = torch.lerp(next_value[:-1], target[1:], trace[:-1])
+        target = reward + discount * torch.cat([onward, next_value[-1:]])
+    return target
+
+
+def lambda_return(
+    reward: Tensor, discount: Tensor, trace: Tensor, next_value: Tensor, lam: float
+) -> Tensor:
+    """The TD(lambda) target (Sutton and Barto 2018, equation 12.18)."""
+    onward = lam * torch.cat([trace[:-1], torch.zeros_like(trace[-1:])])
+    return discounted_sum(reward + discount * (1 - onward) * next_value, discount * onward)
+
+
+def gae(
+    reward: Tensor, discount: Tensor, trace: Tensor, value: Tensor, next_value: Tensor, lam: float
+) -> Tensor:
+    """Generalised advantage estimates (Schulman et al. 2016, equation 16)."""
+    return discounted_sum(td_error(reward, discount, value, next_value), lam * discount * trace)

@@ -1,0 +1,166 @@
+"""The public collector, for a training loop of one's own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from tolman.acting import collector
+from tolman.acting.quota import play_episodes
+from tolman.acting.tape import Tape, Transition
+from tolman.agent import Agent
+from tolman.core import schema
+from tolman.core.errors import UsageError
+from tolman.core.seeds import derive_seed
+from tolman.core.spaces import Array, Arrays
+from tolman.core.spec import AGENT
+from tolman.runtime.fast import Runtime
+from tolman.training.display import warn
+from tolman.training.evaluation import check_fit
+
+VALUE_BATCH = 1024
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """`[time, env]` arrays, nested as their spaces. Cell t holds one whole transition."""
+
+    observations: Any
+    actions: Any  # as the environment got them
+    rewards: Array  # raw
+    terminated: Array
+    truncated: Array
+    masks: Array | None  # legal actions, if the environment gives them
+    next_observations: Any  # at an episode's end, its final observation
+    values: Array | None  # of `observations`; None if the agent has no value function
+    next_values: Array | None  # to bootstrap from: of `next_observations`, and 0 if terminated
+    log_probs: Array | None  # of the actions, if the agent's algorithm keeps them
+    valid: Array  # false in the padding after a copy's share of episodes
+    returns: list[float]  # of the episodes that ended in this rollout
+
+
+class Collector:
+    """Steps copies of `env` with `agent`, under the environment settings of the agent's run."""
+
+    def __init__(
+        self,
+        env: Any,
+        agent: Agent,
+        envs: int = 1,
+        *,
+        workers: int = 0,
+        seed: int = 0,
+        sample: bool = True,
+    ) -> None:
+        envs = schema.read(envs, schema.Count, "envs")
+        workers = min(schema.read(workers, schema.Whole, "workers"), envs)
+        self._agent, self._seed, self._resets, self._running = agent, seed, 0, False
+        policy, source = agent._algorithm.policy, agent._env_source(env)
+        self._env = source.for_training(envs, workers, seed, warn)
+        try:
+            check_fit(agent._model, self._env, source.name)
+        except UsageError:
+            self.close()
+            raise
+        self._tape = Tape()
+        self._collector = collector.Collector(
+            self._env,
+            {AGENT: policy},
+            Runtime(agent._model.device),
+            seed if sample else None,
+            {AGENT: self._tape},
+        )
+        self._tape.runner = self._collector.roles[AGENT].runner
+
+    def _next_seed(self) -> int:
+        self._resets += 1
+        self._tape.clear()
+        return derive_seed(self._seed, "collector", self._resets)
+
+    def collect(self, steps: int | None = None, *, episodes: int | None = None) -> Rollout:
+        """`steps` transitions from each copy, going on where the last call stopped.
+
+        Or `episodes` whole episodes in all, from fresh resets, each copy stopping at its share.
+        """
+        if (steps is None) == (episodes is None):
+            raise UsageError("Give either steps or episodes.")
+        copies = range(self._env.streams)
+        if episodes is not None:
+            episodes, self._running = schema.read(episodes, schema.Count, "episodes"), False
+            played = play_episodes(self._collector, self._env, episodes, self._next_seed())
+            sizes = [sum(e.length for e in played if e.stream == copy) for copy in copies]
+        else:
+            sizes = [schema.read(steps, schema.Count, "steps")] * len(copies)
+            if not self._running:
+                self._collector.reset(self._next_seed())
+                self._running = True
+            while any(len(self._tape.transitions[copy]) < sizes[copy] for copy in copies):
+                self._collector.step()
+        ended, columns = self._collector.episodes, [self._tape.take(c, sizes[c]) for c in copies]
+        returns = [episode.score for episode in (played if episodes else ended)]
+        ended.clear()
+        return self._rollout(columns, returns)
+
+    def _rollout(self, columns: list[list[Transition]], returns: list[float]) -> Rollout:
+        valid = np.arange(max(map(len, columns)))[:, None] < [len(column) for column in columns]
+        cells = [columns[copy][t] for t, copy in np.argwhere(valid)]
+
+        def grid(values: Any) -> Array:
+            flat = np.asarray(values)
+            padded = np.zeros((*valid.shape, *flat.shape[1:]), flat.dtype)
+            padded[valid] = flat
+            return padded
+
+        def stacked(part: str) -> Arrays:
+            rows = [getattr(cell, part) for cell in cells]
+            return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+
+        spec = self._env.specs[AGENT]
+        seen, after, chosen = stacked("seen"), stacked("next_seen"), stacked("chosen")
+        terminated = np.array([cell.terminated for cell in cells])
+        values = self._values(seen, stacked("memory"))
+        next_values = self._values(after, stacked("next_memory"))
+        return Rollout(
+            observations=spec.observations.join({k: grid(v) for k, v in seen.items()}),
+            actions=spec.actions.join({k: grid(v) for k, v in stacked("action").items()}),
+            rewards=grid([cell.reward for cell in cells]),
+            terminated=grid(terminated),
+            truncated=grid([cell.truncated for cell in cells]),
+            masks=grid(seen["mask"]) if "mask" in seen else None,
+            next_observations=spec.observations.join({k: grid(v) for k, v in after.items()}),
+            values=None if values is None else grid(values),
+            next_values=None if next_values is None else grid(next_values * ~terminated),
+            log_probs=grid(chosen["log_prob"]) if "log_prob" in chosen else None,
+            valid=valid,
+            returns=returns,
+        )
+
+    @torch.no_grad()
+    def _values(self, seen: Arrays, memory: Arrays) -> Array | None:
+        agent, parts = self._agent, []
+        for start in range(0, len(next(iter(seen.values()))), VALUE_BATCH):
+            rows = slice(start, start + VALUE_BATCH)
+            moment = agent._perceive(*({k: v[rows] for k, v in x.items()} for x in (seen, memory)))
+            try:
+                parts.append(agent._raw(agent._algorithm.values(moment, target=False)))
+            except UsageError:
+                return None
+        return np.concatenate(parts)
+
+    def close(self) -> None:
+        self._env.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""Devices, threads, compilation and saved state."""

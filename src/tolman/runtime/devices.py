@@ -1,0 +1,71 @@
+"""The device, and the process-wide settings that hold for the length of a run."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+from tolman.core.errors import UsageError
+
+MAX_AUTO_THREADS = 8
+
+
+def choose_device(name: str, large: bool = False) -> torch.device:
+    """`auto` keeps small networks on the processor, where a step costs less than a GPU's launch."""
+    present = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.mps.is_available()}
+    if name == "auto":
+        return torch.device("cuda" if large and present["cuda"] else "cpu")
+    if not present.get(name):
+        usable = " or ".join(key for key, found in present.items() if found)
+        raise UsageError(
+            f"The device {name} is not available to this PyTorch ({torch.__version__}). "
+            f"Use --device {usable}."
+        )
+    return torch.device(name)
+
+
+def choose_threads(large: bool) -> int:
+    return min(torch.get_num_threads(), MAX_AUTO_THREADS) if large else 1
+
+
+def processor_name() -> str:
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else processor_name()
+
+
+def usable_memory() -> int:
+    """Bytes of physical memory, or the container's limit if that is lower."""
+    limits = [int(psutil.virtual_memory().total)]
+    with suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limits)
+
+
+@contextmanager
+def torch_settings(threads: int) -> Iterator[None]:
+    """Set the thread count and flush denormals (Adam's moments decay into them), then put back."""
+    before = torch.get_num_threads()
+    flushing = torch.tensor(1e-30).mul(1e-10).item() == 0
+    cudnn = torch.backends.cudnn
+    deterministic = cudnn.deterministic
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    cudnn.deterministic = True
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+        torch.set_flush_denormal(flushing)
+        cudnn.deterministic = deterministic

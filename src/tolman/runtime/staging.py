@@ -1,0 +1,45 @@
+"""Fixed buffers through which NumPy and a device exchange data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tolman.core.spaces import Array
+from tolman.core.spec import Column
+
+
+def to_device(array: Array, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(
+        np.array(array, order="C", copy=None if array.flags.writeable else True)
+    )
+    narrow = device.type == "mps" and tensor.dtype == torch.float64  # MPS has no float64
+    return (tensor.float() if narrow else tensor).to(device)
+
+
+class Staging:
+    """Named arrays and their tensors. On the processor they are the same memory."""
+
+    def __init__(self, columns: Mapping[str, Column], device: torch.device) -> None:
+        self._host = {
+            name: torch.from_numpy(np.zeros(shape, dtype)).clone()  # the clone is aligned for SIMD
+            for name, (shape, dtype) in columns.items()
+        }
+        self.arrays = {name: tensor.numpy() for name, tensor in self._host.items()}
+        self._remote = device.type != "cpu"
+        self.tensors = self._host
+        if self._remote:
+            self.tensors = {name: to_device(array, device) for name, array in self.arrays.items()}
+
+    def upload(self) -> None:
+        if self._remote:
+            for name, tensor in self.tensors.items():
+                tensor.copy_(self._host[name].to(tensor.dtype))
+
+    def download(self) -> None:
+        if self._remote:
+            for name, tensor in self.tensors.items():
+                self._host[name].copy_(tensor.cpu())

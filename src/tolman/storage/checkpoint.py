@@ -1,0 +1,143 @@
+"""One checkpoint: a folder of safetensors and JSON, written atomically and checked when read."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tolman.core.errors import RunError, UsageError
+from tolman.core.spaces import Arrays
+from tolman.core.version import FORMAT, VERSION
+from tolman.storage import files
+from tolman.storage.files import DamagedError
+
+T = TypeVar("T")
+MANIFEST = "checkpoint.json"
+_NAME = re.compile(r"(step|best)-(\d+)(?:\.(\d+))?")
+
+
+def _checksum(facts: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(facts, sort_keys=True).encode())
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`facts` holds the counters, score, config and specs, and a stamp for every file."""
+
+    folder: Path
+    facts: dict[str, Any]
+
+    @classmethod
+    def open(cls, folder: Path) -> Checkpoint:
+        try:
+            facts = json.loads((folder / MANIFEST).read_bytes())
+            stated, version = facts.pop("crc32"), int(facts["format"])
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise DamagedError(f"{folder / MANIFEST} is missing or unreadable") from None
+        if version > FORMAT:
+            raise UsageError(
+                f"{folder} has format {version}, and Tolman {VERSION} reads up to {FORMAT}. "
+                "Upgrade Tolman."
+            )
+        if stated != _checksum(facts):
+            raise DamagedError(f"{folder / MANIFEST} is not as it was written")
+        return cls(folder, facts)
+
+    def weights(self) -> Arrays:
+        parts = [files.read_arrays(self.folder, stamp) for stamp in self.facts["weights"]]
+        return {name: array for part in parts for name, array in part.items()}
+
+    def state(self) -> tuple[Any, Arrays]:
+        tree, arrays = self.facts["state"]
+        return json.loads(files.read(self.folder, tree)), files.read_arrays(self.folder, arrays)
+
+
+def listing(root: Path, kind: str) -> list[tuple[int, Path]]:
+    """The step and folder of each `step` or `best` checkpoint, newest first."""
+    matches = [(_NAME.fullmatch(path.name), path) for path in root.glob(f"{kind}-*")]
+    found = [(int(match[2]), int(match[3] or 0), path) for match, path in matches if match]
+    return [(steps, path) for steps, _, path in sorted(found, reverse=True)]
+
+
+def write(
+    root: Path,
+    kind: str,
+    facts: dict[str, Any],
+    weights: Arrays,
+    per_module: bool,
+    state: tuple[Any, Arrays] | None = None,
+) -> Path:
+    """Weights are named `role/module.rest`. A checkpoint of the same step is replaced."""
+    name = f"{kind}-{facts['steps']:010d}"
+    same = [path for steps, path in listing(root, kind) if steps == facts["steps"]]
+    folder = root / (f"{name}.{int(same[0].suffix[1:] or 0) + 1}" if same else name)
+    scratch = root / f".{folder.name}.partial"
+    shutil.rmtree(scratch, ignore_errors=True)
+    groups: dict[str, Arrays] = {}
+    for key, array in weights.items():
+        module = files.safe_name(key.rpartition("/")[2].partition(".")[0])
+        groups.setdefault(f"weights-{module}" if per_module else "weights", {})[key] = array
+    facts = {"format": FORMAT, "tolman": VERSION} | facts
+    try:
+        scratch.mkdir(parents=True)
+        facts["weights"] = [
+            files.write_arrays(scratch / f"{group}.safetensors", arrays)
+            for group, arrays in groups.items()
+        ]
+        if state is not None:
+            facts["state"] = [
+                files.write(scratch / "state.json", json.dumps(state[0]).encode()),
+                files.write_arrays(scratch / "state.safetensors", state[1]),
+            ]
+        facts = json.loads(json.dumps(facts))
+        manifest = json.dumps(facts | {"crc32": _checksum(facts)}, indent=1)
+        files.write(scratch / MANIFEST, manifest.encode())
+        files.sync_folder(scratch)
+        scratch.rename(folder)
+    except OSError:
+        shutil.rmtree(scratch, ignore_errors=True)
+        raise
+    files.sync_folder(root)
+    for replaced in same:
+        files.remove_folder(replaced)
+    return folder
+
+
+def first_sound(
+    folders: list[Path], use: Callable[[Checkpoint], T], warn: Callable[[str], None]
+) -> T:
+    """`use` on the first checkpoint that is not damaged. Each damaged one is named."""
+    for folder in folders:
+        try:
+            return use(Checkpoint.open(folder))
+        except DamagedError as error:
+            if folder == folders[-1]:
+                raise RunError(
+                    f"Checkpoint {folder.name} is damaged: {error}. There is no earlier one."
+                ) from None
+            warn(f"Checkpoint {folder.name} is damaged: {error}. Trying the one before it.")
+    raise UsageError("The run has no checkpoint yet.")
+
+
+def candidates(run: Path, which: str | int) -> list[Path]:
+    """The folders to try, in order, for `latest`, `best` or a step. `run` may be a checkpoint."""
+    if (run / MANIFEST).exists():
+        return [run]
+    steps, best = listing(run / "checkpoints", "step"), listing(run / "checkpoints", "best")
+    wanted = str(which).strip().lower().replace("_", "").replace(",", "")
+    if not steps and not best:
+        what = "has no checkpoint yet" if (run / "run.json").exists() else "is not a run folder"
+        raise UsageError(f"{run} {what}.")
+    if wanted in ("latest", "best"):
+        return [path for _, path in (steps + best if wanted == "latest" else best + steps)]
+    found = [path for step, path in steps + best if str(step) == (wanted.lstrip("0") or "0")]
+    if not found:
+        kept = ", ".join(str(step) for step in sorted({step for step, _ in steps + best})[-20:])
+        raise UsageError(f"{run} has no checkpoint {which}. Choose latest, best or one of: {kept}.")
+    return found

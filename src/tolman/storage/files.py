@@ -1,0 +1,79 @@
+"""Files that are whole or absent, and that show when they have been damaged."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from tolman.core.errors import RunError
+from tolman.core.spaces import Arrays
+
+Stamp = dict[str, Any]  # a file's name, size and checksum
+
+
+class DamagedError(RunError):
+    """A file is missing, or is not as it was written."""
+
+
+def safe_name(text: str) -> str:
+    """`text` as one file name that every system accepts."""
+    return re.sub(r"[^\w.+=@ -]+", "_", text).strip(". ")[:100] or "_"
+
+
+def write(path: Path, data: bytes) -> Stamp:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    return {"file": path.name, "bytes": len(data), "crc32": zlib.crc32(data)}
+
+
+def write_atomically(path: Path, text: str) -> None:
+    scratch = path.with_name(f".{path.name}.partial")
+    write(scratch, text.encode())
+    os.replace(scratch, path)
+
+
+def write_arrays(path: Path, arrays: Arrays) -> Stamp:
+    dense = {name: np.array(array, order="C", copy=None) for name, array in arrays.items()}
+    return write(path, safetensors.numpy.save(dense))
+
+
+def read(folder: Path, stamp: Stamp) -> bytes:
+    path = folder / Path(stamp["file"]).name
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise DamagedError(f"{path} cannot be read ({error.strerror})") from None
+    if (len(data), zlib.crc32(data)) != (stamp["bytes"], stamp["crc32"]):
+        raise DamagedError(f"{path} is not as it was written")
+    return data
+
+
+def read_arrays(folder: Path, stamp: Stamp) -> Arrays:
+    return safetensors.numpy.load(read(folder, stamp))
+
+
+def sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # Windows cannot open a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def remove_folder(folder: Path) -> None:
+    """Out of sight first, so that a kill cannot leave half of it behind under its name."""
+    hidden = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(hidden, ignore_errors=True)
+    folder.rename(hidden)
+    shutil.rmtree(hidden, ignore_errors=True)

@@ -1,0 +1,114 @@
+"""The run folder: where it goes, what describes it, and the lock on it."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import platform
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+import torch
+
+from tolman.core import layers, yaml_text
+from tolman.core.config import AlgoConfig, Config
+from tolman.core.errors import UsageError
+from tolman.core.version import FORMAT, VERSION
+from tolman.runtime import devices
+from tolman.storage import files
+
+LOCK = ".lock"
+LOCK_SECONDS = 2.0  # the workers of a killed run hold its lock until they notice
+PACKAGES = ("torch", "numpy", "numba", "gymnasium", "ale-py", "mujoco", "box2d")
+
+
+def plan(config: Config[AlgoConfig], algorithm: str) -> Path:
+    """Where a new run will go, or a refusal if something is there already."""
+    run = config.run
+    env = files.safe_name(str(config.env.id).rpartition(":")[2])
+    parent = Path("runs", env, files.safe_name(run.group or algorithm))
+    if run.out is None and run.name is None:
+        return parent / f"{time.strftime('%Y%m%d-%H%M%S')}-seed{run.seed}"
+    folder = Path(run.out).expanduser() if run.out else parent / files.safe_name(run.name or "")
+    _refuse_used(folder)
+    return folder
+
+
+def _refuse_used(folder: Path) -> None:
+    if folder.is_file() or any(path.name != LOCK for path in folder.glob("*")):
+        resume = f", or go on with `tolman resume {folder}`" * (folder / "run.json").exists()
+        raise UsageError(f"{folder} exists and is never overwritten. Choose another{resume}.")
+
+
+def claim(planned: Path, named: bool) -> Path:
+    """Make the folder. A default name that another run has just taken gets a number."""
+    for number in itertools.count(1):
+        folder = planned if number == 1 else planned.with_name(f"{planned.name}-{number}")
+        try:
+            folder.mkdir(parents=True, exist_ok=named)
+        except OSError as error:
+            if named or not folder.is_dir():
+                raise UsageError(f"Cannot create {folder}: {error.strerror}.") from None
+        else:
+            break
+    return folder
+
+
+@contextmanager
+def locked(folder: Path, new: bool) -> Iterator[None]:
+    lock = filelock.FileLock(folder / LOCK, timeout=LOCK_SECONDS)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise UsageError(f"{folder} is in use: another process is training it.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot write to {folder}: {error.strerror}.") from None
+    try:
+        if new:
+            _refuse_used(folder)
+        yield
+    finally:
+        lock.release()
+
+
+def write_config(folder: Path, config: Config[AlgoConfig]) -> None:
+    files.write_atomically(folder / "config.yaml", yaml_text.dump(layers.nested(config)))
+
+
+def write_description(folder: Path, device: torch.device) -> None:
+    packages = {"tolman": VERSION, "python": platform.python_version()}
+    for package in PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            packages[package] = metadata.version(package)
+    description = {
+        "format": FORMAT,
+        "id": uuid.uuid4().hex[:12],
+        "created": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
+        "packages": packages,
+        "hardware": {
+            "system": f"{platform.system()} {platform.machine()}",
+            "processor": devices.processor_name(),
+            "cores": os.cpu_count(),
+            "memory_gb": round(devices.usable_memory() / 1e9, 1),
+            "device": devices.device_name(device),
+        },
+    }
+    files.write_atomically(folder / "run.json", json.dumps(description, indent=1) + "\n")
+
+
+def read_description(folder: Path) -> dict[str, Any]:
+    try:
+        description = json.loads((folder / "run.json").read_bytes())
+        newer = description["format"] > FORMAT
+    except (OSError, ValueError, KeyError, TypeError):
+        raise UsageError(f"{folder} is not a run folder: it has no readable run.json.") from None
+    if newer:
+        raise UsageError(f"{folder} was written by a newer Tolman than {VERSION}. Upgrade Tolman.")
+    return description

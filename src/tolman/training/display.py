@@ -1,0 +1,63 @@
+"""What a run shows: a live bar on a terminal, and plain lines anywhere else."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn
+
+LINES = 20  # of progress in a whole run, when there is no terminal
+LINE_SECONDS = 60.0  # at most, between them
+
+
+def warn(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+class Display:
+    def __init__(self, quiet: bool = False, verbose: bool = False) -> None:
+        self._quiet, self._verbose = quiet, verbose
+        self._bar: Progress | None = None
+        self._total = self._printed = 0
+        self._printed_at = time.monotonic()
+
+    def say(self, text: str) -> None:
+        if not self._quiet:
+            with suppress(BrokenPipeError):  # a reader that has left is no reason to stop a run
+                print(text, flush=True)
+
+    def detail(self, text: str) -> None:
+        if self._verbose:
+            self.say(text)
+
+    @contextmanager
+    def showing(self, done: int, total: int) -> Iterator[None]:
+        self._total, self._printed = total, done * LINES // total
+        if self._quiet or not sys.stdout.isatty():
+            yield
+            return
+        columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
+        console = Console(file=sys.stdout, markup=False, highlight=False)
+        with Progress(*columns, console=console, auto_refresh=False, expand=True) as self._bar:
+            self._bar.add_task("", total=total, completed=done)
+            try:
+                yield
+            finally:
+                self._bar = None
+
+    def progress(self, steps: int, speed: float, recent: float | None, best: float | None) -> None:
+        left = timedelta(seconds=round(max(self._total - steps, 0) / speed)) if speed else "?"
+        parts = [f"{steps:,}/{self._total:,}", f"{speed:,.0f} steps/s", f"{left} left"]
+        parts += [f"{k} {v:.4g}" for k, v in (("return", recent), ("best", best)) if v is not None]
+        if self._bar is not None:
+            self._bar.update(TaskID(0), completed=steps, description="  ".join(parts), refresh=True)
+            return
+        line, now = steps * LINES // self._total, time.monotonic()
+        if line > self._printed or now - self._printed_at > LINE_SECONDS:
+            self._printed, self._printed_at = line, now
+            self.say("  ".join(parts))

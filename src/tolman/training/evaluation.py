@@ -1,0 +1,131 @@
+"""Evaluation: greedy episodes on copies of their own, which leave no trace in training."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tolman.acting.collector import Collector
+from tolman.acting.quota import play_episodes
+from tolman.acting.tally import Episode
+from tolman.core.errors import UsageError
+from tolman.core.global_random import seeded_globals
+from tolman.core.spec import Spec
+from tolman.core.streams import Env
+from tolman.envs.copy import construct
+from tolman.envs.filming import Filming
+from tolman.envs.slab import SUCCESS_KEY
+from tolman.envs.source import Source
+from tolman.runtime.fast import Runtime
+from tolman.training.assembly import Model
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Raw returns of whole episodes."""
+
+    returns: list[float]
+    lengths: list[int]
+    info: dict[str, float]  # the mean of each logged key of `info`
+
+    @classmethod
+    def of(cls, episodes: list[Episode]) -> Evaluation:
+        scores, lengths = [e.score for e in episodes], [e.length for e in episodes]
+        return cls(scores, lengths, mean_notes(episodes))
+
+    @property
+    def episodes(self) -> int:
+        return len(self.returns)
+
+    @property
+    def mean_return(self) -> float:
+        return float(np.mean(self.returns))
+
+    @property
+    def std_return(self) -> float:
+        return float(np.std(self.returns))
+
+    @property
+    def success_rate(self) -> float | None:
+        """The share of episodes that ended with a true `info["is_success"]`, if it is given."""
+        return self.info.get(SUCCESS_KEY)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "episodes": self.episodes,
+            "mean_return": self.mean_return,
+            "std_return": self.std_return,
+            "min_return": min(self.returns),
+            "max_return": max(self.returns),
+            "mean_length": float(np.mean(self.lengths)),
+            "success_rate": self.success_rate,
+        } | vars(self)
+
+
+def mean_notes(episodes: list[Episode]) -> dict[str, float]:
+    """Over the episodes that have each note; one that reports no success has failed."""
+    means = {}
+    for name in dict.fromkeys(name for episode in episodes for name in episode.notes):
+        values = [episode.notes[name] for episode in episodes if name in episode.notes]
+        means[name] = sum(values) / len(episodes if name == SUCCESS_KEY else values)
+    return means
+
+
+def check_fit(model: Model, env: Env, name: str) -> None:
+    """Refuse an environment whose arrays or actions differ from those that the model knows."""
+
+    def form(spec: Spec) -> Any:
+        seen = [
+            (x.name, x.shape, x.categorical and x.high.tolist()) for x in spec.observations.leaves
+        ]
+        return seen, [(x.name, x.low.tolist(), x.high.tolist()) for x in spec.actions.leaves]
+
+    for role, trained in model.specs.items():
+        spec = env.specs.get(role)
+        if spec is None or form(spec) != form(trained):
+            found = f"{spec.observation_space} and {spec.action_space}" if spec else "other roles"
+            raise UsageError(
+                f"The run was trained on {trained.observation_space} and {trained.action_space}, "
+                f"but {name} has {found}."
+            )
+
+
+class Evaluator:
+    """Builds its copies when they are first needed, and keeps them until it is closed."""
+
+    def __init__(self, model: Model, source: Source, episodes: int) -> None:
+        self._model, self._source, self._episodes = model, source, episodes
+        self._env: Env | None = None
+
+    def run(self, seed: int, after_step: Callable[[], None] = lambda: None) -> Evaluation:
+        config = self._model.config.eval
+        if self._env is None:
+            with seeded_globals(seed):
+                copies = min(config.envs, self._episodes)
+                self._env = self._source.for_evaluation(copies, config.max_steps)
+        with seeded_globals(seed):
+            return self._play(self._env, seed, after_step)
+
+    def watch(self, seed: int, mode: str, take: Callable[[Any, float], None]) -> Evaluation:
+        """The same episodes, one at a time and rendered. `take` gets each frame and its rate."""
+        source, most = self._source, self._model.config.eval.max_steps
+        with seeded_globals(seed):
+            filming = Filming(construct(lambda: source.single(mode, most), 0), mode, source.name)
+            with closing(source.copies_of(filming, source.single, 1)) as env:
+                filming.start(take)
+                return self._play(env, seed, lambda: None)
+
+    def _play(self, env: Env, seed: int, after_step: Callable[[], None]) -> Evaluation:
+        model = self._model
+        check_fit(model, env, self._source.name)
+        collector = Collector(env, model.policies, Runtime(model.device), seed=None)
+        return Evaluation.of(play_episodes(collector, env, self._episodes, seed, after_step))
+
+    def close(self) -> None:
+        if self._env is not None:
+            self._env.close()
+            self._env = None

@@ -1,0 +1,180 @@
+"""Start a run or take one up again. Every refusal comes before anything is written."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tolman.core import layers
+from tolman.core.config import AlgoConfig, Config, OffPolicyConfig
+from tolman.core.errors import UsageError
+from tolman.core.global_random import seeded_globals
+from tolman.core.seeds import derive_seed
+from tolman.envs.copy import construct
+from tolman.envs.filming import Filming
+from tolman.envs.slab import NoteKeys
+from tolman.envs.source import Source
+from tolman.runtime import devices
+from tolman.runtime.fast import Runtime
+from tolman.storage import folder as run_folder
+from tolman.storage import video, wandb_mirror
+from tolman.storage.logs import Logs
+from tolman.training import assembly, settings, weights
+from tolman.training.assembly import Model
+from tolman.training.callbacks import Callback, Run
+from tolman.training.display import Display, warn
+from tolman.training.evaluation import check_fit
+from tolman.training.replay_learner import replay_capacity
+from tolman.training.saving import Saver
+from tolman.training.session import Session
+from tolman.training.settings import Recipe
+from tolman.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Model
+    source: Source
+    folder: Path
+    seconds: float
+
+
+def source_of(config: Config[AlgoConfig], live: Any = None) -> Source:
+    return Source(config.env, NoteKeys(config.log.info, config.log.info_sum), live)
+
+
+@contextmanager
+def open_session(recipe: Recipe, source: Source, display: Display) -> Iterator[Session]:
+    """A session at step 0, whose config has nothing left to decide."""
+    run = recipe.config.run
+    devices.choose_device(run.device)
+    with (
+        seeded_globals(derive_seed(run.seed, "globals")),
+        closing(source.for_training(run.envs, run.workers, run.seed, warn)) as env,
+    ):
+        config = settings.scale_to_run(recipe.config, env.streams)
+        draft = assembly.build(
+            dataclasses.replace(recipe, config=config), env.specs, torch.device("cpu")
+        )
+        config = assembly.place(draft)
+        if isinstance(config.algo, OffPolicyConfig):
+            capacity = replay_capacity(list(draft.algorithms.values()), env.streams)
+            config = layers.replace(config, {"replay.capacity": capacity})
+        if not source.repeatable:
+            config = layers.replace(config, {"eval.every": 0})
+        device = torch.device(config.run.device)
+        model = assembly.build(dataclasses.replace(recipe, config=config), env.specs, device)
+        runtime = Runtime(device, config.run.compile == "on", display.say, warn)
+        with devices.torch_settings(config.run.threads or 1):
+            yield Session(model, env, runtime)
+
+
+def _check_extras(config: Config[AlgoConfig], source: Source) -> None:
+    if config.log.wandb:
+        wandb_mirror.require()
+    if config.eval.video_from is not None:
+        if config.eval.every == 0:
+            raise UsageError("eval.video_from films evaluations, and eval.every is 0.")
+        video.require(f".{config.eval.video_format}")
+        with seeded_globals(0):
+            env = construct(lambda: source.single("rgb_array"), 0)
+            with closing(Filming(env, "rgb_array", source.name)) as filming:
+                filming.start(lambda frame, rate: None)
+
+
+def _headline(recipe: Recipe, model: Model) -> str:
+    run, env = model.config.run, str(model.config.env.id).rpartition(":")[2]
+    place = f"{model.device.type} ({devices.device_name(model.device)})"
+    facts = [f"{run.threads} thread{'s' * (run.threads != 1)}", f"compile {run.compile}"]
+    facts += [f"seed {run.seed}", *([f"preset {recipe.preset}"] if recipe.preset else [])]
+    return f"{recipe.entry.name} on {env}, device {place}, {', '.join(facts)}"
+
+
+def start(recipe: Recipe, live: Any, callbacks: list[Callback]) -> Outcome:
+    run = recipe.config.run
+    planned = run_folder.plan(recipe.config, recipe.entry.name)
+    source, display = source_of(recipe.config, live), Display(run.quiet, run.verbose)
+    _check_extras(recipe.config, source)
+    with open_session(recipe, source, display) as session:
+        display.say(_headline(recipe, session.model))
+        if not source.repeatable and recipe.config.eval.every != 0:
+            warn(
+                "This environment cannot be copied for evaluation, so training returns pick `best`."
+            )
+        _begin(session)
+        folder = run_folder.claim(planned, named=bool(run.out or run.name))
+        with run_folder.locked(folder, new=True):
+            run_folder.write_config(folder, session.model.config)
+            run_folder.write_description(folder, session.model.device)
+            display.say(f"Run folder: {folder}")
+            return _train(
+                session, source, Saver(session, folder, warn), folder, {}, display, callbacks
+            )
+
+
+def resume(
+    folder: Path, recipe: Recipe, trained: Model | None, live: Any, callbacks: list[Callback]
+) -> Outcome:
+    """`trained` has the specs of the run's checkpoints. The caller holds the lock."""
+    run = recipe.config.run
+    source, display = source_of(recipe.config, live), Display(run.quiet, run.verbose)
+    _check_extras(recipe.config, source)
+    with open_session(recipe, source, display) as session:
+        if trained is not None:
+            check_fit(trained, session.env, source.name)
+        display.say(_headline(recipe, session.model))
+        saver = Saver(session, folder, warn)
+        lengths = saver.resume()
+        if lengths is None:
+            warn("The run has no checkpoint to go on from, so it starts again from step 0.")
+            _begin(session)
+        steps = session.clock.steps
+        run_folder.write_config(folder, session.model.config)
+        if steps >= run.steps:
+            display.say(f"The run has done its {steps:,} steps. Give a higher --steps to go on.")
+            return Outcome(session.model, source, folder, session.record.seconds)
+        display.say(f"Resuming {folder} from step {steps:,}")
+        return _train(session, source, saver, folder, lengths or {}, display, callbacks)
+
+
+def _begin(session: Session) -> None:
+    if (other := session.model.config.run.init_from) is not None:
+        weights.borrow(session.model, other, warn)
+    session.start_episodes()
+
+
+def _train(
+    session: Session,
+    source: Source,
+    saver: Saver,
+    folder: Path,
+    lengths: dict[str, int],
+    display: Display,
+    callbacks: list[Callback],
+) -> Outcome:
+    model, config = session.model, session.model.config
+    with ExitStack() as stack:
+        logs = stack.enter_context(
+            closing(Logs(folder, source.notes.names, config.log.tensorboard, lengths))
+        )
+        if config.log.wandb:
+            run_id = run_folder.read_description(folder)["id"]
+            mirror = wandb_mirror.WandbMirror(
+                config.log.wandb, folder, run_id, layers.nested(config)
+            )
+            logs.mirrors.append(stack.enter_context(closing(mirror)))
+        Trainer(session, source, Run(model, folder), saver, logs, display, callbacks).train()
+    seconds = session.record.seconds
+    score = "evaluation" if config.eval.every else "training"
+    best = "" if saver.best is None else f"; best {score} return {saver.best:.6g}"
+    display.say(
+        f"Done: {model.clock.steps:,} steps, {model.updates:,} updates, {seconds:.1f} s{best}"
+    )
+    display.say(f"Saved in {folder}")
+    return Outcome(model, source, folder, seconds)

@@ -1,0 +1,73 @@
+"""A learner joins one algorithm to its store, and decides when it learns and from which rows."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from tolman.algorithms.base import Algorithm
+from tolman.core import seeds
+from tolman.core.config import OffPolicyConfig
+from tolman.core.spec import Column
+from tolman.data.store import Store
+from tolman.data.view import View, Window
+from tolman.runtime.fast import Runtime
+from tolman.runtime.noise import Noise
+from tolman.training.feed import Metrics, ViewFeed
+from tolman.training.statistics import Statistics
+
+
+def store_columns(algorithm: Algorithm[Any]) -> dict[str, Column]:
+    """Observation parts that `env.observe` leaves out are not stored."""
+    spec, policy = algorithm.setup.spec, algorithm.policy
+    unused = {leaf.name for leaf in spec.observations.leaves} - set(algorithm.perception.names)
+    seen = {name: column for name, column in spec.seen_columns().items() if name not in unused}
+    return seen | policy.stored_columns
+
+
+def training_window(algorithm: Algorithm[Any]) -> Window:
+    config = algorithm.setup.config
+    recurrent = config.net.memory != "none"
+    return Window(
+        gamma=config.algo.gamma,
+        length=config.net.sequence if recurrent else 1,
+        burn_in=(config.net.burn_in or 0) if recurrent else 0,
+        n_step=config.algo.n_step if isinstance(config.algo, OffPolicyConfig) else 1,
+        stack=config.env.stack,
+        previous_action=config.env.previous_action,
+        reward_clip=config.algo.reward_clip,
+    )
+
+
+class Learner(ABC):
+    def __init__(
+        self, role: str, algorithm: Algorithm[Any], capacity: int, runtime: Runtime
+    ) -> None:
+        self.store = Store(store_columns(algorithm), capacity)
+        self.statistics = Statistics(algorithm, self.store)
+        self.metrics = Metrics(runtime.device)
+        generator = seeds.generator(algorithm.setup.config.run.seed, "learning", role)
+        self.noise = Noise(generator, runtime.device)
+        self.rounds = 0
+        self._algorithm, self._runtime = algorithm, runtime
+        self._window = training_window(algorithm)
+
+    def _new_feed(self, width: int, prioritized: bool = False) -> ViewFeed:
+        algorithm, runtime = self._algorithm, self._runtime
+        view = View(self.store, algorithm.setup.spec, self._window, width, runtime.device)
+        return ViewFeed(algorithm, view, runtime, self.noise, self.metrics, prioritized)
+
+    @property
+    def warming_up(self) -> bool:
+        """Whether the agent should still act at random."""
+        return False
+
+    @property
+    @abstractmethod
+    def due(self) -> int:
+        """The count of the store's transitions at which to learn next."""
+
+    @abstractmethod
+    def learn(self, after_update: Callable[[], None]) -> None:
+        """One round of learning."""

@@ -1,0 +1,109 @@
+"""Off-policy learning: rounds of updates on rows drawn from replay."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tolman.algorithms.base import Algorithm
+from tolman.core.config import OffPolicyConfig
+from tolman.core.errors import UsageError
+from tolman.core.schedules import interpolate
+from tolman.core.seeds import derive_seed
+from tolman.data.links import VALID
+from tolman.data.prioritized import Prioritized
+from tolman.data.store import row_bytes
+from tolman.data.uniform import Uniform
+from tolman.runtime.devices import usable_memory
+from tolman.runtime.fast import Runtime
+from tolman.training.learner import Learner, store_columns, training_window
+
+DEFAULT_ROWS, DEFAULT_BYTES = 1_000_000, 2 * 10**9
+STATISTICS_EVERY = 256  # rows
+PRIORITY_BYTES = 32  # per row, at most
+
+
+def replay_capacity(algorithms: list[Algorithm[Any]], streams: int) -> int:
+    """The rows that each role's replay will hold, or a refusal if they cannot be held."""
+    replay = algorithms[0].setup.config.replay
+    size = sum(
+        row_bytes(store_columns(a)) + PRIORITY_BYTES * replay.prioritized for a in algorithms
+    )
+    least = 2 * streams * (training_window(algorithms[0]).history + 1)
+    capacity = replay.capacity or max(min(DEFAULT_ROWS, DEFAULT_BYTES // size), least)
+    if capacity * size > (memory := usable_memory()):
+        raise UsageError(
+            f"A replay of {capacity:,} rows needs {capacity * size / 1e9:,.1f} GB, and there "
+            f"are {memory / 1e9:,.1f} GB. Set replay.capacity to {memory // 2 // size:,} or less."
+        )
+    if capacity < least:
+        raise UsageError(
+            f"replay.capacity is {capacity}, but {streams} copies need at least {least}."
+        )
+    return capacity
+
+
+class ReplayLearner(Learner):
+    def __init__(self, role: str, algorithm: Algorithm[Any], runtime: Runtime) -> None:
+        config = algorithm.setup.config
+        assert config.replay.capacity is not None and config.replay.warmup is not None
+        super().__init__(role, algorithm, config.replay.capacity, runtime)
+        self.warm_at = max(config.replay.warmup, 1)  # transitions, at which learning starts
+        self._config: OffPolicyConfig = config.algo
+        self._replay, self._warmup = config.replay, self.warm_at
+        self._random_steps = 0 if config.run.init_from else config.replay.warmup
+        self._seed = derive_seed(config.run.seed, "sampling", role)
+        self.selector = self._new_selector()
+        width = max(self._config.batch_size // self._window.length, 1)
+        self._feed = self._new_feed(width, config.replay.prioritized)
+        self._anchors = np.zeros(width, np.int64)
+
+    def _new_selector(self) -> Uniform | Prioritized:
+        if self._replay.prioritized:
+            return Prioritized(self.store, self._window.history, self._seed, self._replay.alpha)
+        return Uniform(self.store, self._window.history, self._seed)
+
+    @property
+    def warming_up(self) -> bool:
+        return self.store.transitions < self._random_steps
+
+    @property
+    def due(self) -> int:
+        return self.warm_at + (self.rounds + 1) * self._config.update_every
+
+    def learn(self, after_update: Callable[[], None]) -> None:
+        algorithm, statistics, selector = self._algorithm, self.statistics, self.selector
+        uncounted = self.store.count - statistics.observed
+        if not self.rounds or uncounted >= min(STATISTICS_EVERY, self.store.capacity // 2):
+            statistics.count_observations()
+            statistics.count_rewards()
+        self.rounds += 1
+        clock, view, factor = algorithm.setup.clock, self._feed.view, algorithm.reward_factor
+        algorithm.targets.copy_if_due(clock.steps)
+        if isinstance(selector, Prioritized):
+            self._admit(selector)
+        for _ in range(self._config.updates_per_round):
+            if isinstance(selector, Prioritized):
+                beta = interpolate("linear", self._replay.beta, 1, clock.progress)
+                selector.draw(self._anchors, view.weight, beta)
+            else:
+                selector.draw(self._anchors)
+            view.read(self._anchors, factor)
+            algorithm.learn(self._feed)
+            algorithm.updates += 1
+            if isinstance(selector, Prioritized):
+                selector.update(self._anchors, self._feed.errors(), view.steps[VALID])
+            after_update()
+
+    def _admit(self, selector: Prioritized) -> None:
+        selector.admit()
+
+    def forget_rows(self) -> None:
+        """Go on without the saved rows: the trained policy refills replay for one more warm-up."""
+        store = self.store
+        store.count, store.heads[:] = 0, -1
+        self.statistics.observed = self.statistics.rewarded = 0
+        self.selector = self._new_selector()
+        self.warm_at, self.rounds = store.transitions + self._warmup, 0

@@ -1,0 +1,86 @@
+"""On-policy learning: epochs of minibatches over each fresh rollout."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from tolman.algorithms.base import Algorithm
+from tolman.core import seeds
+from tolman.core.config import OnPolicyConfig
+from tolman.core.spaces import Array
+from tolman.core.streams import Env
+from tolman.data.fresh import Fresh
+from tolman.data.links import ACTED, ID, VALID
+from tolman.data.view import View
+from tolman.runtime.fast import Runtime
+from tolman.training.feed import ViewFeed
+from tolman.training.learner import Learner, training_window
+
+
+class RolloutLearner(Learner):
+    def __init__(self, role: str, algorithm: Algorithm[Any], runtime: Runtime, env: Env) -> None:
+        config = algorithm.setup.config
+        self._config: OnPolicyConfig = config.algo
+        assert self._config.rollout is not None
+        self._size = self._config.rollout * env.streams
+        window = training_window(algorithm)
+        # A transition takes two rows at most. The rest is for streams that decide rarely.
+        capacity = 4 * (self._size + env.streams * (window.history + window.burn_in + 1))
+        super().__init__(role, algorithm, capacity, runtime)
+        self.fresh = Fresh(self.store)
+        self.shuffler = seeds.generator(config.run.seed, "sampling", role)
+        self._minibatches = math.ceil(self._size / self._config.batch_size)
+        if window.length == 1:  # streams that do not move together overshoot the rollout a little
+            most = self._size + (0 if env.pausable else env.streams - 1)
+        else:  # final observations take cells too, and each column's last sequence is partial
+            most = env.streams * (math.ceil(self._config.rollout * 1.05 / window.length) + 1)
+        self._width = math.ceil(most / self._minibatches)
+        self._feed: ViewFeed | None = None
+
+    @property
+    def due(self) -> int:
+        return (self.rounds + 1) * self._size
+
+    def learn(self, after_update: Callable[[], None]) -> None:
+        algorithm = self._algorithm
+        self.rounds = self.store.transitions // self._size
+        self.statistics.count_rewards()
+        anchors, factor = self._prepare(), algorithm.reward_factor
+        if self._feed is None:  # only now are the prepared columns known
+            self._feed = self._new_feed(self._width)
+        count = min(max(self._minibatches, math.ceil(len(anchors) / self._width)), len(anchors))
+        for _ in range(self._config.epochs):
+            padded = np.full(count * self._width, -1)
+            padded[: len(anchors)] = self.shuffler.permutation(anchors)
+            for minibatch in padded.reshape(-1, count).T.copy():  # spreads the padding evenly
+                self._feed.view.read(minibatch, factor)
+                algorithm.learn(self._feed)
+                algorithm.updates += 1
+                after_update()
+        self.statistics.count_observations()  # not sooner: the first ratio must be 1
+
+    def _prepare(self) -> Array:
+        """Store what the algorithm computes on the whole rollout, and return the anchors."""
+        algorithm, store = self._algorithm, self.store
+        starts, length = self.fresh.take()
+        window = dataclasses.replace(self._window, length=length)
+        view = View(store, algorithm.setup.spec, window, len(starts), self._runtime.device)
+        view.read(starts, algorithm.reward_factor)
+        with torch.no_grad():
+            prepared = algorithm.prepare(algorithm.perceive(view.batch()))
+        self.metrics.add("prepare", algorithm.take_logged())
+        self.metrics.count("prepare")
+        valid = view.steps[VALID] > 0
+        for name, cells in prepared.items():
+            values = cells.cpu().numpy()
+            if name not in store.columns:
+                store.add_column(name, (values.shape[2:], values.dtype))
+            store.columns[name][view.cells[ACTED][valid]] = values[valid]
+        firsts = np.arange(0, length, self._window.length)
+        return view.cells[ID][firsts][np.logical_or.reduceat(valid, firsts)]

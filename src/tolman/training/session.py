@@ -1,0 +1,89 @@
+"""All that a run needs in order to go on: its model, learners, collector and counters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from tolman.acting.collector import Collector
+from tolman.acting.tally import Episode
+from tolman.algorithms.base import Algorithm
+from tolman.core.config import OffPolicyConfig
+from tolman.core.seeds import derive_seed
+from tolman.core.streams import Env
+from tolman.runtime.fast import Runtime
+from tolman.training.assembly import Model
+from tolman.training.learner import Learner
+from tolman.training.replay_learner import ReplayLearner
+from tolman.training.rollout_learner import RolloutLearner
+
+RECENT = 100  # episodes in the running mean
+
+
+@dataclass
+class Record:
+    """What the loop remembers between steps."""
+
+    seconds: float = 0.0
+    marks: dict[str, int] = field(default_factory=dict)  # the count at which each chore was done
+    returns: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    notes: dict[str, list[float]] = field(default_factory=dict)
+
+    def due(self, chore: str, count: int, every: int | None) -> bool:
+        return bool(every and count // every > self.marks.get(chore, 0) // every)
+
+    def remember(self, episode: Episode) -> None:
+        series: list[tuple[list[Any], float]] = [
+            (self.returns, episode.score),
+            (self.lengths, episode.length),
+            *((self.notes.setdefault(name, []), value) for name, value in episode.notes.items()),
+        ]
+        for values, value in series:
+            values.append(value)
+            del values[:-RECENT]
+
+    def recent(self) -> dict[str, float]:
+        series: dict[str, list[Any]] = {"return": self.returns, "length": self.lengths}
+        series |= {f"info.{name}": values for name, values in self.notes.items()}
+        return {name: sum(values) / len(values) for name, values in series.items() if values}
+
+
+def _learner(role: str, algorithm: Algorithm[Any], runtime: Runtime, env: Env) -> Learner:
+    if isinstance(algorithm.config, OffPolicyConfig):
+        return ReplayLearner(role, algorithm, runtime)
+    return RolloutLearner(role, algorithm, runtime, env)
+
+
+class Session:
+    """A checkpoint is what walking this object finds."""
+
+    def __init__(self, model: Model, env: Env, runtime: Runtime) -> None:
+        self.model = model
+        self.clock, self.algorithms = model.clock, model.algorithms
+        self.learners = {
+            role: _learner(role, algorithm, runtime, env)
+            for role, algorithm in self.algorithms.items()
+        }
+        stores = {role: learner.store for role, learner in self.learners.items()}
+        self.collector = Collector(env, model.policies, runtime, model.config.run.seed, stores)
+        self.record = Record()
+        self._env = env
+
+    @property
+    def env(self) -> Env:
+        return self._env
+
+    def start_episodes(self) -> None:
+        """Reset every stream, with seeds that the run has not used yet."""
+        self.collector.reset(derive_seed(self.model.config.run.seed, "env", self.clock.steps))
+        for role, learner in self.learners.items():
+            self.collector.roles[role].runner.uniform = learner.warming_up
+
+    def take_metrics(self) -> dict[str, float]:
+        """With several roles, each name starts with its role."""
+        metrics: dict[str, float] = {}
+        for role, learner in self.learners.items():
+            prefix = f"{role}." if len(self.learners) > 1 else ""
+            metrics |= {prefix + name: value for name, value in learner.metrics.take().items()}
+        return metrics

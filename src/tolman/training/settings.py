@@ -1,0 +1,105 @@
+"""From what the user gave to a complete `Config`: presets, and defaults that scale with the run."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tolman.algorithms.base import Algorithm
+from tolman.core import layers, references, registry, schema, yaml_text
+from tolman.core.config import AlgoConfig, Config, OffPolicyConfig, OnPolicyConfig
+from tolman.core.errors import UsageError
+from tolman.core.layers import Settings
+from tolman.envs import catalog
+
+PRESETS = Path(__file__).parent.parent / "presets"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A config, with the algorithm that it names and the preset that went into it."""
+
+    config: Config[AlgoConfig]
+    entry: registry.Entry
+    algorithm: type[Algorithm[Any]]
+    preset: str | None = None
+
+
+def find_algorithm(name: str) -> tuple[registry.Entry, type[Algorithm[Any]]]:
+    entry = registry.find(name)
+    found = references.resolve(entry.reference)
+    if not (isinstance(found, type) and issubclass(found, Algorithm)):
+        raise UsageError(f"{name} is not a subclass of tolman.parts.Algorithm.")
+    if not issubclass(getattr(found, "Config", object), OnPolicyConfig | OffPolicyConfig):
+        raise UsageError(f"{name}.Config must be an OnPolicyConfig or an OffPolicyConfig.")
+    return entry, found
+
+
+def default_layers(entry: registry.Entry, algorithm: type[Algorithm[Any]]) -> list[Settings]:
+    return [layers.flatten(algorithm.defaults), layers.flatten(entry.settings)]
+
+
+def gather(file: Settings, given: Settings, fallback: Settings | None = None) -> Recipe:
+    """Defaults, then the preset, the file and what was given. `fallback` joins the defaults."""
+    chosen = file | given
+    if chosen.get("algorithm") is None:
+        raise UsageError("Name an algorithm, as in `tolman train ppo CartPole-v1`.")
+    name = schema.read(chosen["algorithm"], schema.Reference, "algorithm")
+    entry, algorithm = find_algorithm(name)
+    name = name if references.is_reference(name) else entry.name
+    stack = [*default_layers(entry, algorithm), fallback or {}]
+    config = layers.merge(algorithm.Config, [*stack, file, given, {"algorithm": name}])
+    if config.env.id is None:
+        raise UsageError(f"Name an environment, as in `tolman train {entry.name} CartPole-v1`.")
+    spec = catalog.find_spec(config.env.id)
+    path = PRESETS / entry.name / f"{spec.id if spec else ''}.yaml"
+    preset = f"{entry.name}/{path.stem}" if spec and path.is_file() else None
+    stack.append(layers.flatten(yaml_text.read_file(path)) if preset else {})
+    exact = {
+        "algorithm": name,
+        "env.id": spec.id if spec and ":" not in config.env.id else config.env.id,
+    }
+    config = layers.merge(algorithm.Config, [*stack, file, given, exact])
+    if config.run.workers > config.run.envs and "envs" not in chosen:
+        config = layers.replace(config, {"envs": config.run.workers})
+    check(config)
+    return Recipe(config, entry, algorithm, preset)
+
+
+def stored(values: dict[str, Any]) -> Recipe:
+    """The recipe of a saved run. No preset applies; settings newer than the run take defaults."""
+    entry, algorithm = find_algorithm(str(values.get("algorithm")))
+    return Recipe(layers.merge(algorithm.Config, [layers.flatten(values)]), entry, algorithm)
+
+
+def check(config: Config[AlgoConfig]) -> None:
+    run = config.run
+    if run.workers > run.envs:
+        raise UsageError(f"workers is {run.workers}, but there are only {run.envs} copies (envs).")
+    if run.out is not None and (run.group or run.name):
+        raise UsageError("Give either out, or group and name.")
+    if run.quiet and run.verbose:
+        raise UsageError("Give either quiet or verbose.")
+    if isinstance(config.algo, OnPolicyConfig) and config.replay.prioritized:
+        raise UsageError(f"{run.algorithm} learns on-policy, so replay.prioritized cannot apply.")
+
+
+def scale_to_run(config: Config[AlgoConfig], streams: int) -> Config[AlgoConfig]:
+    """Fill in the settings whose default depends on the length of the run."""
+    algo, steps = config.algo, config.run.schedule_steps or config.run.steps
+    defaults: Settings = {
+        "schedule_steps": steps,
+        "eval.every": max(steps // 20, 1000),
+        "log.every": min(max(steps // 100, 100), 10_000),
+        "net.burn_in": 0 if isinstance(algo, OnPolicyConfig) else 4,
+    }
+    if isinstance(algo, OnPolicyConfig):  # about a hundred rounds of learning
+        total = min(max(2 ** round(math.log2(steps / 100)), algo.batch_size), 2048)
+        defaults["algo.rollout"] = max(total // streams, 16)
+    else:
+        defaults["replay.warmup"] = min(steps // 20, 5000)
+    current = layers.flatten(layers.nested(config))
+    unset = {name: value for name, value in defaults.items() if current[name] is None}
+    return layers.replace(config, unset | {"envs": streams})

@@ -1,0 +1,50 @@
+"""Keep an algorithm's running statistics up to date with the rows of its store."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tolman.algorithms.base import Algorithm
+from tolman.core.spaces import Array
+from tolman.data.links import FIRST, FLAGS, STREAM
+from tolman.data.store import Store, grown
+from tolman.runtime.jit import jit
+
+
+@jit
+def _discounted_returns(links: Array, rewards: Array, gamma: float, running: Array) -> Array:
+    returns, size = np.empty((len(links), 1)), 0
+    for row in range(len(links)):
+        stream = links[row, STREAM]
+        if links[row, FLAGS] & FIRST:
+            running[stream] = 0
+        else:
+            running[stream] = gamma * running[stream] + rewards[row]
+            returns[size, 0], size = running[stream], size + 1
+    return returns[:size]
+
+
+class Statistics:
+    """Each row counts once."""
+
+    def __init__(self, algorithm: Algorithm[Any], store: Store) -> None:
+        self.observed = self.rewarded = 0  # rows below these ids have been counted
+        self.running = np.zeros(0)  # each stream's discounted return so far
+        self._algorithm, self._store = algorithm, store
+
+    def count_observations(self) -> None:
+        store, perception = self._store, self._algorithm.perception
+        start, self.observed = max(self.observed, store.oldest), store.count
+        if names := perception.normalized:
+            perception.observe(store.rows(start, store.count, names))
+
+    def count_rewards(self) -> None:
+        store, algorithm = self._store, self._algorithm
+        start, self.rewarded = max(self.rewarded, store.oldest), store.count
+        if algorithm.returns is not None:
+            links, rewards = store.rows(start, store.count, ("links", "reward")).values()
+            self.running = grown(self.running, len(store.heads))
+            gamma = algorithm.config.gamma
+            algorithm.returns.observe(_discounted_returns(links, rewards, gamma, self.running))

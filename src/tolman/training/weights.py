@@ -1,0 +1,76 @@
+"""A model's weights as named arrays: taking, putting back, and borrowing another run's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tolman.core.errors import RunError, UsageError
+from tolman.core.spaces import Arrays
+from tolman.runtime import state
+from tolman.storage import checkpoint
+from tolman.training.assembly import Model
+
+
+def named_tensors(model: Model) -> dict[str, Tensor]:
+    return {
+        f"{role}/{name}": tensor
+        for role, algorithm in model.algorithms.items()
+        for name, tensor in state.weights(algorithm).items()
+    }
+
+
+def take(model: Model) -> Arrays:
+    """The weights, unless learning has ruined them."""
+    arrays = {name: tensor.cpu().numpy() for name, tensor in named_tensors(model).items()}
+    for name, array in arrays.items():
+        if not np.isfinite(array).all():
+            raise RunError(
+                f"Learning diverged by step {model.clock.steps:,}: {name} is no longer finite. "
+                "Earlier checkpoints are kept. Try a lower algo.lr, or algo.normalize_reward."
+            )
+    return arrays
+
+
+def _misfits(tensors: dict[str, Tensor], saved: Arrays) -> dict[str, str]:
+    reasons = {name: "only in the checkpoint" for name in saved if name not in tensors}
+    for name, tensor in tensors.items():
+        if name not in saved:
+            reasons[name] = "not in the checkpoint"
+        elif saved[name].shape != tensor.shape:
+            reasons[name] = f"{saved[name].shape} in the checkpoint, {tuple(tensor.shape)} here"
+    return reasons
+
+
+def _listed(reasons: dict[str, str]) -> str:
+    return "".join(f"\n  {name}: {reason}" for name, reason in reasons.items())
+
+
+def _copy(tensors: dict[str, Tensor], saved: Arrays) -> None:
+    for name, tensor in tensors.items():
+        tensor.copy_(torch.from_numpy(np.array(saved[name])))
+
+
+def put(model: Model, saved: Arrays) -> None:
+    tensors = named_tensors(model)
+    if misfits := _misfits(tensors, saved):
+        raise UsageError(f"The checkpoint does not fit its algorithm's code:{_listed(misfits)}")
+    _copy(tensors, saved)
+
+
+def borrow(model: Model, run: str, warn: Callable[[str], None]) -> None:
+    """`init_from`: take every weight that fits, and name the others."""
+    folders = checkpoint.candidates(Path(run).expanduser(), "latest")
+    saved = checkpoint.first_sound(folders, checkpoint.Checkpoint.weights, warn)
+    tensors = named_tensors(model)
+    misfits = _misfits(tensors, saved)
+    fitting = {name: tensor for name, tensor in tensors.items() if name not in misfits}
+    if not any(tensor.dim() > 1 for tensor in fitting.values()):
+        raise UsageError(f"init_from: no layer of {run} fits this run:{_listed(misfits)}")
+    _copy(fitting, saved)
+    if misfits:
+        warn(f"These weights do not fit {run}, and are not taken from it:{_listed(misfits)}")
