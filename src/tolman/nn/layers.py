@@ -54,7 +54,7 @@ class Dense(nn.Module):
         )
         for member in range(members or 1):
             initialize(weight[member], bias[member], init, gain)
-        self.weight = nn.Parameter(weight if members else weight[0])
+        self.weight = nn.Parameter(weight.mT.contiguous().mT if members else weight[0])
         self.bias = nn.Parameter(bias.unsqueeze(1) if members else bias[0])
 
     def forward(self, x: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ from tolman.runtime.trace import Trace
 
 _OPTIONS = {
     "cpp.min_chunk_size": 16_384,  # smaller loops lose more to starting threads than they gain
-    "aot_inductor.compile_wrapper_opt_level": "O1",
+    "aot_inductor.compile_wrapper_opt_level": "O0",  # the kernels are optimised apart from it
 }
 
 
