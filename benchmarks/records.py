@@ -19,17 +19,18 @@ RESULTS = Path(os.environ.get("TOLMAN_RESULTS", HERE / "results"))
 
 
 def tolman(*words: object, env: dict[str, str] | None = None) -> dict[str, Any]:
-    """Run a command in a process of its own. Its wall time is added to its JSON output."""
+    """Run a command in a process of its own. Its times are added to its JSON output."""
     command = [sys.executable, "-m", "tolman", *map(str, words), "--json"]
     return timed(command, env)
 
 
 def timed(command: list[str], env: dict[str, str] | None = None) -> dict[str, Any]:
-    began = time.perf_counter()
+    began, before = time.perf_counter(), os.times()
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}))
     if done.returncode or "goes on eagerly" in done.stderr:
         raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr}")
-    return json.loads(done.stdout.splitlines()[-1]) | {"wall": time.perf_counter() - began}
+    times = {"wall": time.perf_counter() - began, "cpu": sum(os.times()[2:4]) - sum(before[2:4])}
+    return json.loads(done.stdout.splitlines()[-1]) | times
 
 
 def steady_speed(run: Path, after: float = 0.2) -> float:

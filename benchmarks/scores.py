@@ -40,7 +40,7 @@ def measure(name: str, seed: int) -> None:
             "latest": round(latest["mean_return"], 3),
             "info": {key: round(value, 4) for key, value in best["info"].items()},
             "steps": trained["steps"],
-            "seconds": round(trained["seconds"]),
+            "cpu_seconds": round(trained["cpu"]),
             "curve": curve,
         },
     )
