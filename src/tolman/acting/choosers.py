@@ -25,6 +25,7 @@ class Chooser(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.memory_sizes: dict[str, int] = {}  # float vectors, zero at an episode's start
+        self.reads_previous_action = False  # from memory, whether or not the networks see it
         self.extra_shapes: dict[str, tuple[int, ...]] = {}
 
     def forward(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from tolman.core.config import EnvConfig
 from tolman.core.spec import Column, Spec
 from tolman.data.view import RECURRENT
 from tolman.nn.actions import Actions
+from tolman.nn.noisy import noisy_layers, perturbed
 from tolman.nn.perception import PREVIOUS_ACTION, Perception
 from tolman.nn.torso import Torso
 from tolman.runtime.noise import Noise
@@ -59,7 +61,9 @@ class Policy(nn.Module):
         self.actions, self.action_map = Actions(layout), ActionMap(layout)
         self.leaves = [leaf for leaf in spec.observations.leaves if leaf.name in perception.names]
         sizes = {RECURRENT: torso.state_size, "started": int(env.stack > 1)} | chooser.memory_sizes
-        sizes[PREVIOUS_ACTION] = self.actions.encoded if env.previous_action else 0
+        self.noisy_layers, self.sees_previous = noisy_layers([chooser]), env.previous_action
+        if env.previous_action or chooser.reads_previous_action:
+            sizes[PREVIOUS_ACTION] = self.actions.encoded
         self.memory_columns: dict[str, Column] = {
             name: ((*spec.team, size), _FLOAT) for name, size in sizes.items() if size
         }
@@ -86,7 +90,7 @@ class Policy(nn.Module):
                 frames[leaf.name] = torch.cat([older, newest], axis)
                 kept[leaf.name] = frames[leaf.name].narrow(axis, 1, self.stack - 1)
                 kept["started"] = torch.ones_like(memory["started"])
-        inputs = self.perception(frames, memory.get(PREVIOUS_ACTION))
+        inputs = self.perception(frames, memory[PREVIOUS_ACTION] if self.sees_previous else None)
         return Moment(inputs, memory.get(RECURRENT), seen.get("mask")), kept
 
     def forward(
@@ -102,7 +106,12 @@ class Policy(nn.Module):
             features, state = self.torso(moment.inputs, moment.state)
             if state is not None:
                 kept[RECURRENT] = state
-            choice = self.chooser(features, moment.mask, memory, noise)
+            with (
+                perturbed(self.noisy_layers, noise)
+                if noise and self.noisy_layers
+                else nullcontext()
+            ):
+                choice = self.chooser(features, moment.mask, memory, noise)
             if uniform and noise is not None:
                 choice.action = self.actions.random(features.shape[:-1], moment.mask, noise)
         if PREVIOUS_ACTION in memory:

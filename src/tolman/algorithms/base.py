@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
@@ -21,10 +22,12 @@ from tolman.core.spec import Spec
 from tolman.data.batch import Batch
 from tolman.nn.actions import Actions
 from tolman.nn.moments import Moments
+from tolman.nn.noisy import WeightNoise, noisy_layers
 from tolman.nn.optimizer import Optimizer
 from tolman.nn.perception import Perception
 from tolman.nn.targets import Targets
 from tolman.nn.torso import Torso
+from tolman.runtime import state
 from tolman.runtime.clock import Clock
 from tolman.runtime.noise import Noise
 
@@ -72,10 +75,13 @@ class Algorithm(ABC, Generic[C]):
         )
         self.returns = Moments(1) if config.algo.normalize_reward else None
         self.torso = Torso(self.perception, config.net)
-        if isinstance(config.algo, OffPolicyConfig):
-            self.targets = Targets(config.algo.tau, config.algo.target_every)
+        algo = config.algo
+        pace = (algo.tau, algo.target_every) if isinstance(algo, OffPolicyConfig) else (1.0, 0)
+        self.targets = Targets(*pace)
+        self.curiosity: Algorithm[Any] | None = None  # the trainer adds it, if `explore` asks
         self.optimizers: dict[str, Optimizer] = {}
         self.updates = 0
+        self._noisy: list[WeightNoise] | None = None
         self._logged: dict[str, Tensor] = {}
 
     def optimizer(self, name: str, *modules: nn.Module, lr: float | None = None) -> Optimizer:
@@ -98,6 +104,24 @@ class Algorithm(ABC, Generic[C]):
     def take_logged(self) -> dict[str, Tensor]:
         logged, self._logged = self._logged, {}
         return logged
+
+    @property
+    def noisy_layers(self) -> list[WeightNoise]:
+        if self._noisy is None:
+            self._noisy = noisy_layers(state.modules(self))
+        return self._noisy
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Inside, an update computes its losses but moves no weight."""
+        parts: list[Optimizer | Targets] = [*self.optimizers.values(), self.targets]
+        for part in parts:
+            part.paused = True
+        try:
+            yield
+        finally:
+            for part in parts:
+                part.paused = False
 
     @property
     def reward_factor(self) -> float:
@@ -127,9 +151,24 @@ class Algorithm(ABC, Generic[C]):
         """A pure tensor function: no `.item()`, no branch on a value, randomness from `noise`."""
 
     def values(self, moment: Moment, target: bool) -> Tensor:
-        """The value of each state, in the scale of training rewards."""
-        raise UsageError(f"{type(self).__name__} has no value function.")
+        """The value of each state, in training rewards. By default, the highest legal Q value."""
+        q = self.q_values(moment, None, target)
+        return self.actions.select(q, self.actions.best(q, moment.mask))
 
     def q_values(self, moment: Moment, action: Tensor | None, target: bool) -> Tensor:
-        """The value of `action`; without one, `[..., branches, choices]` for every choice."""
-        raise UsageError(f"{type(self).__name__} has no Q function. Use `values`.")
+        """The value of `action`; without one, `[..., branches, choices]` for every choice.
+
+        By default they come from the module `self.q`, or from the mean of its targets.
+        """
+        head, name = getattr(self, "q", None), type(self).__name__
+        if head is None:
+            raise UsageError(f"{name} has no Q function.")
+        heads = self.targets.of(head) if target else [head]
+        if not heads:
+            raise UsageError(f"{name} has no target network.")
+        torsos: list[Any] = (self.targets.of(self.torso) if target else []) or [self.torso] * len(
+            heads
+        )
+        pairs = zip(heads, torsos, strict=True)
+        q = torch.stack([head(moment.features(torso)) for head, torso in pairs]).mean(0)
+        return q if action is None else self.actions.select(q, action)

@@ -56,6 +56,8 @@ class AlgoConfig:
     """Factor on training rewards. Reported scores stay raw."""
     reward_clip: NonNegative = 0.0
     """Largest size of a training reward, after scaling; 0: no limit."""
+    switch_cost: NonNegative = 0.0
+    """Taken from the training reward when the action changes; needs env.previous_action."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +100,8 @@ class NetConfig:
     """Weight initialisation; default is PyTorch's."""
     layer_norm: bool = False
     """Normalise each hidden layer before its activation."""
+    noisy: bool = False
+    """Learn noise on the heads' weights, and explore by it (Fortunato et al. 2018)."""
     cnn: Literal["auto", "small", "nature", "residual"] = "auto"
     """Image encoder; auto is nature from 64 pixels a side, and small below."""
     features: Annotated[int, Range(0, 16_384)] = 256
@@ -146,6 +150,16 @@ class EnvConfig:
     """How to read observation parts, as in obs=chw or units=set; by default, from the space."""
     masks: bool = True
     """Use the legal-action mask if the environment gives one."""
+    steadiness: bool = False
+    """Report how often the agent switches action and reverses direction."""
+    noops: Whole = 0
+    """Atari: most frames without an action at a game's start."""
+    fire: bool = False
+    """Atari: press fire at the start of each game and each life."""
+    life_loss: bool = False
+    """Atari: a lost life ends an episode for learning. Scores stay whole games."""
+    sticky: Fraction | None = None
+    """Atari: chance that a frame repeats the previous action; none: as the id says."""
     native: bool = False
     """Step all copies through the environment's own vector class."""
     start_method: Literal["auto", "fork", "spawn"] = "auto"
@@ -172,20 +186,40 @@ class ReplayConfig:
     """Exponent on importance weights at the start; it rises to 1 over the run."""
     new_priority: Literal["max", "td-error"] = "max"
     """Priority of a new row: the highest so far, or its own TD error."""
+    hindsight: Annotated[int, Range(0, 64)] = 0
+    """Times that each episode is stored again under a goal that it reached; 8 is usual."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExploreConfig:
-    """Exploration, for agents that act on Q values."""
+    """Exploration. Curiosity is for any algorithm; the rest is for those that are greedy on Q."""
 
+    kind: Literal["epsilon", "boltzmann"] = "epsilon"
+    """Random actions now and then, or each action in proportion to exp(Q / temperature)."""
     epsilon_start: Fraction = 1.0
     """Chance of an exploring action at the start."""
     epsilon_end: Fraction = 0.05
     """Chance of an exploring action after the decay."""
+    temperature_start: Positive = 1.0
+    """Boltzmann temperature at the start."""
+    temperature_end: Positive = 0.05
+    """Boltzmann temperature after the decay."""
     fraction: Annotated[float, Range(0, 1, above=True)] = 0.2
     """Share of the run over which exploration decays."""
     schedule: Shape = "linear"
     """Shape of the decay."""
+    repeat: Fraction = 0.0
+    """Share of exploring actions that repeat the previous one."""
+    stay: Fraction = 0.0
+    """Share of exploring actions that are stay_action."""
+    stay_action: Whole = 0
+    """The choice that does nothing, counted from 0."""
+    margin: NonNegative = 0.0
+    """Keep the previous action unless another's Q beats it by this much, also when greedy."""
+    curiosity: NonNegative = 0.0
+    """Weight of the curiosity bonus in training rewards (Pathak et al. 2017); 0: none."""
+    curiosity_lr: NonNegative = 1e-3
+    """Learning rate of the curiosity module."""
 
 
 @dataclass(frozen=True, kw_only=True)

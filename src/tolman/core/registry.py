@@ -39,10 +39,36 @@ def _built_in(name: str, place: str, summary: str, actions: tuple[str, ...], **m
     return Entry(name, f"tolman.algorithms.{place}", family, summary, actions, **more)
 
 
+def _on_q(name: str, place: str, summary: str, **more: Any) -> Entry:
+    return _built_in(name, f"value_based.{place}", summary, DISCRETE, **more)
+
+
+_DUELING = {"algo.double": True, "algo.dueling": True}
+_RAINBOW = _DUELING | {
+    "algo.n_step": 3,
+    "net.noisy": True,
+    "replay.prioritized": True,
+    "replay.alpha": 0.5,
+    "explore.epsilon_start": 0,
+    "explore.epsilon_end": 0,
+}
+
 BUILT_IN = (
     _built_in("ppo", "policy_gradient.ppo:PPO", "Proximal policy optimisation", ANY_ACTION),
     _built_in("sac", "actor_critic.sac:SAC", "Soft actor-critic", BOUNDED),
-    _built_in("dqn", "value_based.dqn:DQN", "Deep Q-network", DISCRETE),
+    _on_q("dqn", "dqn:DQN", "Deep Q-network"),
+    _on_q("ddqn", "dqn:DQN", "Double DQN", settings={"algo.double": True}),
+    _on_q("dueling-dqn", "dqn:DQN", "Dueling double DQN", settings=_DUELING, aliases=("dddqn",)),
+    _on_q("averaged-dqn", "averaged_dqn:AveragedDQN", "DQN with targets from past networks"),
+    _on_q("bootstrapped-dqn", "bootstrapped_dqn:BootstrappedDQN", "DQN exploring by an ensemble"),
+    _on_q("sql", "sql:SQL", "Soft Q-learning"),
+    _on_q("maxsqn", "maxsqn:MaxSQN", "Soft twin Q-network with a tuned temperature"),
+    _on_q("c51", "c51:C51", "Categorical DQN"),
+    _on_q("qrdqn", "qrdqn:QRDQN", "Quantile-regression DQN"),
+    _on_q("iqn", "iqn:IQN", "Implicit quantile network"),
+    _on_q("fqf", "fqf:FQF", "Fully parameterised quantile function"),
+    _on_q("rainbow", "c51:C51", "C51 with five more improvements", settings=_RAINBOW),
+    _on_q("pqn", "pqn:PQN", "Parallelised Q-network, without replay"),
 )
 
 

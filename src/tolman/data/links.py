@@ -66,6 +66,8 @@ def has_history(links: Array, oldest: int, row: int, history: int) -> bool:
 def walk(
     links: Array,
     rewards: Array,
+    bonus: Array,
+    actions: Array,
     count: int,
     anchors: Array,
     settings: Array,
@@ -81,7 +83,7 @@ def walk(
     capacity, length = len(links), steps.shape[1]
     oldest = max(count - capacity, 0)
     burn_in, n_step, history = int(settings[0]), int(settings[1]), int(settings[2])
-    gamma, scale, clip = settings[3], settings[4], settings[5]
+    gamma, scale, clip, switch_cost = settings[3], settings[4], settings[5], settings[6]
     width = burn_in + length + n_step
     chain, present = np.empty(width, np.int64), np.empty(width, np.bool_)
     for b in range(len(anchors)):
@@ -101,8 +103,14 @@ def walk(
             start = end = burn_in + t
             total, discount = 0.0, 1.0
             while end - start < n_step and present[end] and has_transition(links, chain[end]):
-                end += 1
-                total += discount * min(max(rewards[chain[end] % capacity] * scale, -clip), clip)
+                slot, end = chain[end] % capacity, end + 1
+                reward = min(max(rewards[chain[end] % capacity] * scale, -clip), clip)
+                if len(bonus):
+                    reward += bonus[slot]
+                if switch_cost:
+                    previous = actions[earlier(links, oldest, chain[end - 1]) % capacity]
+                    reward -= switch_cost * (actions[slot] != previous).any()
+                total += discount * reward
                 discount *= gamma
             valid = end > start
             terminal = links[chain[end] % capacity, FLAGS] & TERMINAL

@@ -34,6 +34,10 @@ class Store:
         self.count = 0
         self.transitions = 0
         self.heads = np.full(0, -1)  # the newest row of each stream
+        self.deciding = 0  # the first of the rows that wait for their actions
+        self.bonus = np.zeros(
+            0, np.float32
+        )  # if in use: by slot, added to the reward for its action
         self._links = np.zeros((capacity, 4), np.int64)
         self._columns: Arrays = {}
         for name, column in {**columns, "reward": ((), np.dtype(np.float32))}.items():
@@ -70,13 +74,25 @@ class Store:
                 self._columns[name][slots] = values
         self._columns["reward"][slots] = reward
         self.transitions += link(self._links, self.heads, self.count, streams, flag, ended)
-        self.count += len(streams)
+        self.deciding, self.count = self.count, self.count + len(streams)
 
     def record(self, streams: Array, chosen: Arrays) -> None:
         """Add actions and extras to the rows appended last, which are those of `streams`."""
-        slots = self._slots(self.count - len(streams), len(streams))
+        slots = self._slots(self.deciding, len(streams))
         for name, values in chosen.items():
             self._columns[name][slots] = values
+
+    def add_episode(self, stream: int, rows: Arrays, terminal: bool) -> None:
+        """Store a whole made-up episode. It does not count among the transitions collected."""
+        size = len(rows["reward"])
+        for name, values in rows.items():
+            self._columns[name][self._slots(self.count, size)] = values
+        streams, first = np.full(size, stream), np.arange(size - 1) == 0
+        link(self._links, self.heads, self.count, streams[1:], first, False)
+        link(
+            self._links, self.heads, self.count + size - 1, streams[:1], np.full(1, terminal), True
+        )
+        self.count += size
 
     def _slots(self, start: int, size: int) -> slice | Array:
         capacity = len(self._links)

@@ -28,6 +28,7 @@ class Window:
     stack: int = 1
     previous_action: bool = False
     reward_clip: float = 0.0
+    switch_cost: float = 0.0
 
     @property
     def history(self) -> int:
@@ -46,10 +47,9 @@ class View:
         recurrent = RECURRENT in store.columns
         self._compact = length == 1 and not recurrent
         rows = 2 if self._compact else window.burn_in + length + window.n_step
-        self._settings = np.array(
-            [window.burn_in, window.n_step, window.history, window.gamma, 1, 0], np.float64
-        )
-        self._settings[5] = window.reward_clip or math.inf
+        reward = window.gamma, 1, window.reward_clip or math.inf, window.switch_cost
+        self._settings = np.array([window.burn_in, window.n_step, window.history, *reward], float)
+        self._actions = store.columns["action"].reshape(store.capacity + 1, -1)
         layout: dict[str, Column] = {
             "#steps": ((4, length, width), _FLOAT),
             "#cells": ((3, length, width), _INDEX),
@@ -95,6 +95,8 @@ class View:
         links.walk(
             store.links,
             store.columns["reward"],
+            store.bonus,
+            self._actions,
             store.count,
             anchors,
             self._settings,

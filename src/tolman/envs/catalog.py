@@ -12,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from tolman.core import references
 from tolman.core.errors import UsageError, missing_extra, suggest
+from tolman.envs.atari_ids import find_game
 
 _EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", "imageio": "mujoco", "pygame": "video"}
 
@@ -31,6 +32,8 @@ def find_spec(name: str) -> EnvSpec | None:
             return None
     elif name.endswith(".py"):
         raise UsageError(f"Name the class or function in the file, as in {name}:MyEnv.")
+    if env_id not in gym.registry and (game := find_game(env_id)) is not None:
+        return game
     if env_id in gym.registry:
         return gym.registry[env_id]
     versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == env_id]

@@ -14,17 +14,19 @@ from tolman.core import references
 from tolman.core.config import EnvConfig
 from tolman.core.errors import UsageError
 from tolman.core.streams import Env
-from tolman.envs import catalog
+from tolman.envs import atari, catalog
+from tolman.envs.atari_ids import is_atari
 from tolman.envs.copies import Copies
 from tolman.envs.copy import construct, describe
 from tolman.envs.legacy import Legacy, modernize
 from tolman.envs.slab import NoteKeys, Slab
+from tolman.envs.steadiness import Steadiness
 from tolman.envs.vector import Vector
 from tolman.envs.workers import Workers
 from tolman.envs.wrappers import RepeatAction, ReshapeImages
 
 Single = gym.Env[Any, Any]
-PER_COPY = ("wrappers", "time_limit", "repeat", "resize", "grey")
+PER_COPY = ("wrappers", "time_limit", "repeat", "resize", "grey", "steadiness")
 
 
 def time_limit(env: Any) -> int | None:
@@ -59,6 +61,10 @@ class Source:
             catalog.check_arguments(self.name, config.kwargs)
         elif config.kwargs or config.native:
             raise UsageError("env.kwargs and env.native cannot apply to a ready-made environment.")
+        self._atari = live is None and is_atari(catalog.find_spec(self.name))
+        for name in () if self._atari else atari.SETTINGS:
+            if getattr(config, name) != getattr(EnvConfig, name):
+                raise UsageError(f"env.{name} is for Atari games that are named by their id.")
         for wrapper in config.wrappers:
             references.resolve(wrapper)
 
@@ -85,6 +91,8 @@ class Source:
                 "This environment cannot be copied. Pass a function that builds it instead."
             )
         kwargs, build = dict(self.config.kwargs), catalog.builder(self.name)
+        if self._atari:
+            kwargs |= atari.emulator_arguments(self.config)
         if render_mode is not None and catalog.accepts(build, "render_mode"):
             kwargs["render_mode"] = render_mode
         if catalog.accepts(build, "num_envs", through_kwargs=False):
@@ -93,12 +101,16 @@ class Source:
 
     def _wrap(self, built: Any, most_steps: int | None = None) -> Single:
         config, env = self.config, modernize(built, self.name)
+        if self._atari:
+            env = atari.Atari(env, config)
         for wrapper in config.wrappers:
             env = references.resolve(wrapper)(env)
-        if config.repeat > 1:
+        if config.repeat > 1 and not self._atari:
             env = RepeatAction(env, config.repeat)
-        if config.resize or config.grey:
+        if (config.resize or config.grey) and not self._atari:
             env = ReshapeImages(env, config)
+        if config.steadiness:
+            env = Steadiness(env)
         limit = config.time_limit or (most_steps if time_limit(env) is None else None)
         return env if limit is None else gym.wrappers.TimeLimit(env, limit)
 

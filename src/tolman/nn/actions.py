@@ -59,6 +59,16 @@ class Actions(nn.Module):
         """The value of an action: `[..., branches, choices]` to `[...]`."""
         return self.expect(scores, self.one_hot(action))
 
+    def select_each(self, outputs: Tensor, action: Tensor) -> Tensor:
+        """`select` with several outputs per choice: `[..., branches, choices, N]` to `[..., N]`."""
+        return (outputs * self.one_hot(action).unsqueeze(-1)).sum((-3, -2)) / self.branches
+
+    def most_entropy(self, mask: Tensor | None) -> Tensor:
+        """The entropy of choosing uniformly among the legal choices."""
+        every = torch.ones_like(self.choice).expand(self.branches, -1)
+        legal = self.legal(mask)
+        return (every if legal is None else every * legal).sum(-1).clamp(min=1).log().sum(-1)
+
     def expect(self, scores: Tensor, probabilities: Tensor) -> Tensor:
         total = (scores * probabilities).sum((-2, -1))
         return total if self.branches == 1 else total / self.branches

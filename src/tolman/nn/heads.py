@@ -56,16 +56,15 @@ class Value(nn.Module):
         return self.mlp(features).squeeze(-1)
 
 
-class QValues(nn.Module):
-    """A score for every discrete choice, as `[..., branches, choices]`."""
+class Temperature(nn.Module):
+    """The weight of entropy against reward, for each of `parts` parts of an action."""
 
-    def __init__(self, features: int, actions: Actions, net: NetConfig) -> None:
+    def __init__(self, alpha: float, learned: bool, parts: int = 1) -> None:
         super().__init__()
-        self.actions = actions
-        self.mlp = MLP(features, actions.scores, net)
+        self.log_alpha = nn.Parameter(torch.full((parts,), math.log(alpha)), requires_grad=learned)
 
-    def forward(self, features: Tensor) -> Tensor:
-        return self.actions.by_branch(self.mlp(features))
+    def forward(self) -> Tensor:
+        return self.log_alpha.detach().exp()
 
 
 class Critics(nn.Module):

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from tolman.core.config import NetConfig
+from tolman.nn.noisy import WeightNoise
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,
@@ -45,7 +46,13 @@ class Dense(nn.Module):
     """A linear layer on `[N, in]`; with members, as one batched product on `[members, N, in]`."""
 
     def __init__(
-        self, inputs: int, outputs: int, init: str, gain: float | None = None, members: int = 0
+        self,
+        inputs: int,
+        outputs: int,
+        init: str,
+        gain: float | None = None,
+        members: int = 0,
+        noisy: bool = False,
     ) -> None:
         super().__init__()
         weight, bias = (
@@ -56,11 +63,15 @@ class Dense(nn.Module):
             initialize(weight[member], bias[member], init, gain)
         self.weight = nn.Parameter(weight.mT.contiguous().mT if members else weight[0])
         self.bias = nn.Parameter(bias.unsqueeze(1) if members else bias[0])
+        self.noise = WeightNoise(self.weight, self.bias) if noisy else None
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.weight.dim() == 2:
-            return nn.functional.linear(x, self.weight, self.bias)
-        return torch.baddbmm(self.bias, x, self.weight.mT)
+        weight, bias = self.weight, self.bias
+        if self.noise is not None:
+            weight, bias = self.noise(weight, bias)
+        if weight.dim() == 2:
+            return nn.functional.linear(x, weight, bias)
+        return torch.baddbmm(bias, x, weight.mT)
 
 
 class MLP(nn.Module):
@@ -73,10 +84,10 @@ class MLP(nn.Module):
         self.members = members
         widths = (inputs, *net.hidden)
         self.hidden = nn.ModuleList(
-            Dense(before, after, net.init, None, members)
+            Dense(before, after, net.init, None, members, net.noisy)
             for before, after in itertools.pairwise(widths)
         )
-        self.out = Dense(widths[-1], outputs, net.init, gain, members)
+        self.out = Dense(widths[-1], outputs, net.init, gain, members, net.noisy)
         self.activation = ACTIVATIONS[net.activation]()
         self.layer_norm = net.layer_norm
 
@@ -88,4 +99,4 @@ class MLP(nn.Module):
         for layer in self.hidden:
             x = layer(x)
             x = self.activation(nn.functional.layer_norm(x, x.shape[-1:]) if self.layer_norm else x)
-        return self.out(x).view(*lead, -1)
+        return self.out(x).view(*lead, self.out.bias.shape[-1])

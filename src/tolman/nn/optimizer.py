@@ -36,6 +36,7 @@ class Optimizer:
         for parameter, order, piece in zip(self._parameters, self._orders, pieces, strict=True):
             stored = piece.view([parameter.shape[axis] for axis in order])
             parameter.data = stored.permute([order.index(axis) for axis in range(len(order))])
+        self.paused = False
         self.count = self._flat.new_zeros(())
         self.mean = None if config.optimizer == "rmsprop" else torch.zeros_like(self._flat)
         self.square = None if config.optimizer == "sgd" else torch.zeros_like(self._flat)
@@ -50,6 +51,8 @@ class Optimizer:
 
     def step(self, loss: Tensor) -> None:
         """Descend `loss` in this optimiser's parameters alone, and log it and its gradient."""
+        if self.paused:
+            return
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         config = self._config
         with torch.no_grad():

@@ -15,8 +15,10 @@ class Targets:
     """Frozen copies of modules. They follow softly by `tau`, or by a copy every `every` steps."""
 
     def __init__(self, tau: float, every: int) -> None:
-        self.copies = 0
+        self.copies = self.period = 0
+        self.paused = False
         self._tau, self._every = tau, every
+        self._turns: list[tuple[int, int]] = []  # each target takes copy number i of every n
         self._pairs: list[tuple[nn.Module, nn.Module]] = []
 
     @property
@@ -25,9 +27,17 @@ class Targets:
         return self._pairs
 
     def track(self, online: M) -> M:
-        target = copy.deepcopy(online).requires_grad_(False)
-        self._pairs.append((online, target))
-        return target
+        return self.track_past(online, 1)[0]
+
+    def track_past(self, online: M, count: int) -> list[M]:
+        """Targets that hold the last `count` hard copies; each copy replaces the oldest."""
+        targets = [copy.deepcopy(online).requires_grad_(False) for _ in range(count)]
+        self._pairs += [(online, target) for target in targets]
+        self._turns += [(turn, count) for turn in range(count)]
+        return targets
+
+    def of(self, online: nn.Module) -> list[nn.Module]:
+        return [target for source, target in self._pairs if source is online]
 
     def _tensors(self) -> list[tuple[Tensor, Tensor]]:
         return [
@@ -39,15 +49,13 @@ class Targets:
     @torch.no_grad()
     def blend(self) -> None:
         """The soft update, for the end of `update`. It does nothing when targets are copied."""
-        if not self._every:
+        if not self._every and not self.paused:
             for online, target in self._tensors():
                 target.lerp_(online, self._tau)
 
     def copy_if_due(self, steps: int) -> None:
-        if self._every and steps // self._every > self.copies:
-            self.copies = steps // self._every
-            self.copy()
-
-    def copy(self) -> None:
-        for online, target in self._pairs:
-            target.load_state_dict(online.state_dict())
+        if self._every and steps // self._every > self.period:
+            self.period, self.copies = steps // self._every, self.copies + 1
+            for (online, target), (turn, count) in zip(self._pairs, self._turns, strict=True):
+                if self.copies % count == turn:
+                    target.load_state_dict(online.state_dict())

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import gymnasium as gym
 
-_TASKS = {"Catch-v0": ("catch:Catch", None)}
+_TASKS = {
+    "BitFlip-v0": ("bit_flip:BitFlip", None),
+    "Catch-v0": ("catch:Catch", None),
+    "SparseMaze-v0": ("sparse_maze:SparseMaze", 100),
+}
 
 
 def register() -> None:

@@ -8,11 +8,13 @@ from typing import Any
 
 import torch
 
+from tolman.acting.exploration import Explore
 from tolman.acting.policy import Policy
 from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.curiosity import Curiosity
 from tolman.core import layers, registry
 from tolman.core.actions import ActionLayout
-from tolman.core.config import AlgoConfig, Config, OffPolicyConfig, OnPolicyConfig
+from tolman.core.config import AlgoConfig, Config, ExploreConfig, OffPolicyConfig, OnPolicyConfig
 from tolman.core.errors import UsageError
 from tolman.core.inputs import IMAGES
 from tolman.core.seeds import derive_seed
@@ -61,6 +63,19 @@ def check_support(recipe: Recipe, spec: Spec, layout: ActionLayout) -> None:
     raise UsageError(f"{recipe.entry.name} {problem}. Algorithms that fit: {fits}.")
 
 
+def _check_parts(recipe: Recipe, algorithm: Algorithm[Any]) -> None:
+    """Refuse settings that this algorithm would silently ignore."""
+    config, name = recipe.config, recipe.entry.name
+    if config.algo.switch_cost and algorithm.actions.continuous:
+        raise UsageError("algo.switch_cost is for discrete actions.")
+    if not isinstance(algorithm.policy.chooser, Explore):
+        for field in ("kind", "repeat", "stay", "margin"):
+            if getattr(config.explore, field) != getattr(ExploreConfig, field):
+                raise UsageError(f"{name} samples its actions, so explore.{field} cannot apply.")
+    if config.net.noisy and "log_prob" in algorithm.policy.stored_columns:
+        raise UsageError(f"{name} compares action probabilities, which net.noisy would falsify.")
+
+
 def build(recipe: Recipe, specs: Mapping[str, Spec], device: torch.device) -> Model:
     config = recipe.config
     clock = Clock(config.run.schedule_steps or config.run.steps, device)
@@ -72,6 +87,9 @@ def build(recipe: Recipe, specs: Mapping[str, Spec], device: torch.device) -> Mo
         with torch.random.fork_rng(devices=[]), devices.torch_settings(1):
             torch.default_generator.manual_seed(derive_seed(config.run.seed, "weights", role))
             algorithms[role] = recipe.algorithm(Setup(config, spec, layout, clock, device))
+            if config.explore.curiosity:
+                algorithms[role].curiosity = Curiosity(algorithms[role])
+        _check_parts(recipe, algorithms[role])
         for module in state.modules(algorithms[role]):
             module.to(device).eval()  # acting and learning must compute the same function
     return Model(config, algorithms, clock, device)

@@ -13,6 +13,7 @@ from tolman.algorithms.base import Algorithm, Update
 from tolman.core.errors import RunError
 from tolman.core.spaces import Array
 from tolman.data.view import View
+from tolman.nn.noisy import perturbed
 from tolman.runtime.fast import Runtime
 from tolman.runtime.noise import Noise
 from tolman.runtime.staging import Staging
@@ -66,11 +67,14 @@ class ViewFeed:
         runtime: Runtime,
         noise: Noise,
         metrics: Metrics,
-        prioritized: bool = False,
+        label: str = "",
+        keep_errors: bool = False,
+        weighted: bool = False,
     ) -> None:
         self.view = view
         self._algorithm, self._runtime, self._noise = algorithm, runtime, noise
-        self._metrics, self._prioritized = metrics, prioritized
+        self._metrics, self._label = metrics, label
+        self._keep_errors, self._weighted = keep_errors, weighted
         shape = (view.window.length, view.width)
         self._errors = Staging({"errors": (shape, np.dtype(np.float32))}, runtime.device)
         self._functions: dict[str, Callable[[], None]] = {}
@@ -79,16 +83,17 @@ class ViewFeed:
         """`update` as a function of fixed tensors."""
 
         def body(noise: Noise) -> None:
-            batch = self._algorithm.perceive(self.view.batch(self._prioritized))
-            update(batch, noise)
-            if self._prioritized and batch.errors is not None:
+            batch = self._algorithm.perceive(self.view.batch(self._weighted))
+            with perturbed(self._algorithm.noisy_layers, noise):
+                update(batch, noise)
+            if self._keep_errors and batch.errors is not None:
                 self._errors.tensors["errors"].copy_(batch.errors)
-            self._metrics.add(update.__name__, self._algorithm.take_logged())
+            self._metrics.add(self._label + update.__name__, self._algorithm.take_logged())
 
         return body
 
     def run(self, update: Update) -> None:
-        name = update.__name__
+        name = self._label + update.__name__
         if name not in self._functions:
             self._functions[name] = self._runtime.function(
                 self.body(update), self._noise, f"the {name}"

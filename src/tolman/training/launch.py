@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,10 @@ from tolman.core.global_random import seeded_globals
 from tolman.core.seeds import derive_seed
 from tolman.envs.copy import construct
 from tolman.envs.filming import Filming
+from tolman.envs.goals import GoalJudge
 from tolman.envs.slab import NoteKeys
 from tolman.envs.source import Source
+from tolman.envs.steadiness import RATES
 from tolman.runtime import devices
 from tolman.runtime.fast import Runtime
 from tolman.storage import folder as run_folder
@@ -46,7 +48,8 @@ class Outcome:
 
 
 def source_of(config: Config[AlgoConfig], live: Any = None) -> Source:
-    return Source(config.env, NoteKeys(config.log.info, config.log.info_sum), live)
+    last = dict.fromkeys([*config.log.info, *(RATES if config.env.steadiness else ())])
+    return Source(config.env, NoteKeys(tuple(last), config.log.info_sum), live)
 
 
 @contextmanager
@@ -71,8 +74,9 @@ def open_session(recipe: Recipe, source: Source, display: Display) -> Iterator[S
         device = torch.device(config.run.device)
         model = assembly.build(dataclasses.replace(recipe, config=config), env.specs, device)
         runtime = Runtime(device, config.run.compile == "on", display.say, warn)
-        with devices.torch_settings(config.run.threads or 1):
-            yield Session(model, env, runtime)
+        goal_env = closing(source.single()) if config.replay.hindsight else nullcontext()
+        with devices.torch_settings(config.run.threads or 1), goal_env as goals:
+            yield Session(model, env, runtime, None if goals is None else GoalJudge(goals))
 
 
 def _check_extras(config: Config[AlgoConfig], source: Source) -> None:

@@ -14,6 +14,7 @@ from tolman.data.store import Store
 from tolman.data.view import View, Window
 from tolman.runtime.fast import Runtime
 from tolman.runtime.noise import Noise
+from tolman.training.bonus import Bonus
 from tolman.training.feed import Metrics, ViewFeed
 from tolman.training.statistics import Statistics
 
@@ -37,6 +38,7 @@ def training_window(algorithm: Algorithm[Any]) -> Window:
         stack=config.env.stack,
         previous_action=config.env.previous_action,
         reward_clip=config.algo.reward_clip,
+        switch_cost=config.algo.switch_cost,
     )
 
 
@@ -52,11 +54,17 @@ class Learner(ABC):
         self.rounds = 0
         self._algorithm, self._runtime = algorithm, runtime
         self._window = training_window(algorithm)
+        self.bonus = None
+        if algorithm.curiosity is not None:
+            parts = self.store, self._window, runtime, self.noise, self.metrics
+            self.bonus = Bonus(algorithm.curiosity, *parts)
 
     def _new_feed(self, width: int, prioritized: bool = False) -> ViewFeed:
         algorithm, runtime = self._algorithm, self._runtime
         view = View(self.store, algorithm.setup.spec, self._window, width, runtime.device)
-        return ViewFeed(algorithm, view, runtime, self.noise, self.metrics, prioritized)
+        return ViewFeed(
+            algorithm, view, runtime, self.noise, self.metrics, "", prioritized, prioritized
+        )
 
     @property
     def warming_up(self) -> bool:

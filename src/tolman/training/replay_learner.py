@@ -11,13 +11,16 @@ from tolman.algorithms.base import Algorithm
 from tolman.core.config import OffPolicyConfig
 from tolman.core.errors import UsageError
 from tolman.core.schedules import interpolate
-from tolman.core.seeds import derive_seed
+from tolman.core.seeds import derive_seed, generator
+from tolman.data.batch import Batch
+from tolman.data.hindsight import ACHIEVED, DESIRED, Hindsight, Judge
 from tolman.data.links import VALID
 from tolman.data.prioritized import Prioritized
 from tolman.data.store import row_bytes
 from tolman.data.uniform import Uniform
 from tolman.runtime.devices import usable_memory
 from tolman.runtime.fast import Runtime
+from tolman.runtime.noise import Noise
 from tolman.training.learner import Learner, store_columns, training_window
 
 DEFAULT_ROWS, DEFAULT_BYTES = 1_000_000, 2 * 10**9
@@ -46,7 +49,9 @@ def replay_capacity(algorithms: list[Algorithm[Any]], streams: int) -> int:
 
 
 class ReplayLearner(Learner):
-    def __init__(self, role: str, algorithm: Algorithm[Any], runtime: Runtime) -> None:
+    def __init__(
+        self, role: str, algorithm: Algorithm[Any], runtime: Runtime, judge: Judge | None = None
+    ) -> None:
         config = algorithm.setup.config
         assert config.replay.capacity is not None and config.replay.warmup is not None
         super().__init__(role, algorithm, config.replay.capacity, runtime)
@@ -59,6 +64,12 @@ class ReplayLearner(Learner):
         width = max(self._config.batch_size // self._window.length, 1)
         self._feed = self._new_feed(width, config.replay.prioritized)
         self._anchors = np.zeros(width, np.int64)
+        self.hindsight = None
+        if judge is not None:
+            if not {ACHIEVED, DESIRED} <= set(self.store.columns):
+                raise UsageError("replay.hindsight needs env.observe to keep both goals.")
+            random, copies = generator(config.run.seed, "hindsight", role), config.replay.hindsight
+            self.hindsight = Hindsight(self.store, config.run.envs, copies, judge, random)
 
     def _new_selector(self) -> Uniform | Prioritized:
         if self._replay.prioritized:
@@ -75,10 +86,14 @@ class ReplayLearner(Learner):
 
     def learn(self, after_update: Callable[[], None]) -> None:
         algorithm, statistics, selector = self._algorithm, self.statistics, self.selector
+        if self.hindsight is not None:
+            self.hindsight.relabel()
         uncounted = self.store.count - statistics.observed
         if not self.rounds or uncounted >= min(STATISTICS_EVERY, self.store.capacity // 2):
             statistics.count_observations()
             statistics.count_rewards()
+        if self.bonus is not None:
+            self.bonus.refresh()
         self.rounds += 1
         clock, view, factor = algorithm.setup.clock, self._feed.view, algorithm.reward_factor
         algorithm.targets.copy_if_due(clock.steps)
@@ -98,12 +113,27 @@ class ReplayLearner(Learner):
             after_update()
 
     def _admit(self, selector: Prioritized) -> None:
-        selector.admit()
+        new, view, anchors = selector.admit(), self._feed.view, self._anchors
+        for start in range(0, len(new), view.width) if self._replay.new_priority != "max" else ():
+            chunk = new[start : start + view.width]
+            anchors[: len(chunk)], anchors[len(chunk) :] = chunk, -1
+            view.read(anchors, self._algorithm.reward_factor)
+            self._feed.run(self._first_errors)
+            selector.update(anchors, self._feed.errors(), view.steps[VALID])
+
+    def _first_errors(self, batch: Batch, noise: Noise) -> None:
+        with self._algorithm.frozen():
+            self._algorithm.update(batch, noise)
+        self._algorithm.take_logged()
 
     def forget_rows(self) -> None:
         """Go on without the saved rows: the trained policy refills replay for one more warm-up."""
         store = self.store
         store.count, store.heads[:] = 0, -1
         self.statistics.observed = self.statistics.rewarded = 0
+        if self.bonus is not None:
+            self.bonus.scored = 0
+        if self.hindsight is not None:
+            self.hindsight.scanned = 0
         self.selector = self._new_selector()
         self.warm_at, self.rounds = store.transitions + self._warmup, 0

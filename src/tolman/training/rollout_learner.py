@@ -51,6 +51,8 @@ class RolloutLearner(Learner):
         algorithm = self._algorithm
         self.rounds = self.store.transitions // self._size
         self.statistics.count_rewards()
+        if self.bonus is not None:
+            self.bonus.refresh()
         anchors, factor = self._prepare(), algorithm.reward_factor
         if self._feed is None:  # only now are the prepared columns known
             self._feed = self._new_feed(self._width)

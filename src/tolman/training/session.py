@@ -11,6 +11,7 @@ from tolman.algorithms.base import Algorithm
 from tolman.core.config import OffPolicyConfig
 from tolman.core.seeds import derive_seed
 from tolman.core.streams import Env
+from tolman.data.hindsight import Judge
 from tolman.runtime.fast import Runtime
 from tolman.training.assembly import Model
 from tolman.training.learner import Learner
@@ -49,20 +50,24 @@ class Record:
         return {name: sum(values) / len(values) for name, values in series.items() if values}
 
 
-def _learner(role: str, algorithm: Algorithm[Any], runtime: Runtime, env: Env) -> Learner:
+def _learner(
+    role: str, algorithm: Algorithm[Any], runtime: Runtime, env: Env, judge: Judge | None
+) -> Learner:
     if isinstance(algorithm.config, OffPolicyConfig):
-        return ReplayLearner(role, algorithm, runtime)
+        return ReplayLearner(role, algorithm, runtime, judge)
     return RolloutLearner(role, algorithm, runtime, env)
 
 
 class Session:
     """A checkpoint is what walking this object finds."""
 
-    def __init__(self, model: Model, env: Env, runtime: Runtime) -> None:
+    def __init__(
+        self, model: Model, env: Env, runtime: Runtime, judge: Judge | None = None
+    ) -> None:
         self.model = model
         self.clock, self.algorithms = model.clock, model.algorithms
         self.learners = {
-            role: _learner(role, algorithm, runtime, env)
+            role: _learner(role, algorithm, runtime, env, judge)
             for role, algorithm in self.algorithms.items()
         }
         stores = {role: learner.store for role, learner in self.learners.items()}

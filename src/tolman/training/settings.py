@@ -9,10 +9,11 @@ from typing import Any
 
 from tolman.algorithms.base import Algorithm
 from tolman.core import layers, references, registry, schema, yaml_text
-from tolman.core.config import AlgoConfig, Config, OffPolicyConfig, OnPolicyConfig
+from tolman.core.config import AlgoConfig, Config, EnvConfig, OffPolicyConfig, OnPolicyConfig
 from tolman.core.errors import UsageError
 from tolman.core.layers import Settings
 from tolman.envs import catalog
+from tolman.envs.atari_ids import atari_presets
 
 PRESETS = Path(__file__).parent.parent / "presets"
 
@@ -41,6 +42,21 @@ def default_layers(entry: registry.Entry, algorithm: type[Algorithm[Any]]) -> li
     return [layers.flatten(algorithm.defaults), layers.flatten(entry.settings)]
 
 
+def read_presets(algorithm: str, off_policy: bool, env: EnvConfig) -> dict[str, Settings]:
+    """The shipped presets that apply, the most general first."""
+    spec = catalog.find_spec(str(env.id))
+    names = [*atari_presets(spec, env.kwargs), f"{algorithm}/{spec.id}"] if spec else []
+    if "atari/pixels" in names:
+        names[-1:-1] = [
+            f"atari/pixels-{'off' if off_policy else 'on'}-policy",
+            f"atari/{algorithm}",
+        ]
+    paths = {name: PRESETS / f"{name}.yaml" for name in names}
+    return {
+        k: layers.flatten(yaml_text.read_file(path)) for k, path in paths.items() if path.is_file()
+    }
+
+
 def gather(file: Settings, given: Settings, fallback: Settings | None = None) -> Recipe:
     """Defaults, then the preset, the file and what was given. `fallback` joins the defaults."""
     chosen = file | given
@@ -54,9 +70,12 @@ def gather(file: Settings, given: Settings, fallback: Settings | None = None) ->
     if config.env.id is None:
         raise UsageError(f"Name an environment, as in `tolman train {entry.name} CartPole-v1`.")
     spec = catalog.find_spec(config.env.id)
-    path = PRESETS / entry.name / f"{spec.id if spec else ''}.yaml"
-    preset = f"{entry.name}/{path.stem}" if spec and path.is_file() else None
-    stack.append(layers.flatten(yaml_text.read_file(path)) if preset else {})
+    presets = read_presets(entry.name, issubclass(algorithm.Config, OffPolicyConfig), config.env)
+    stack += presets.values()
+    preset = (
+        " + ".join(dict.fromkeys(x if x.startswith(entry.name + "/") else "atari" for x in presets))
+        or None
+    )
     exact = {
         "algorithm": name,
         "env.id": spec.id if spec and ":" not in config.env.id else config.env.id,
@@ -82,8 +101,13 @@ def check(config: Config[AlgoConfig]) -> None:
         raise UsageError("Give either out, or group and name.")
     if run.quiet and run.verbose:
         raise UsageError("Give either quiet or verbose.")
-    if isinstance(config.algo, OnPolicyConfig) and config.replay.prioritized:
-        raise UsageError(f"{run.algorithm} learns on-policy, so replay.prioritized cannot apply.")
+    for name in ("prioritized", "hindsight"):
+        if isinstance(config.algo, OnPolicyConfig) and getattr(config.replay, name):
+            raise UsageError(f"{run.algorithm} learns on-policy, so replay.{name} cannot apply.")
+    if config.algo.switch_cost and not config.env.previous_action:
+        raise UsageError(
+            "algo.switch_cost needs env.previous_action, or the agent cannot avoid it."
+        )
 
 
 def scale_to_run(config: Config[AlgoConfig], streams: int) -> Config[AlgoConfig]:

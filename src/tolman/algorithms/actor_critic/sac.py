@@ -6,11 +6,10 @@ continuous and the discrete part of an action each have a temperature and an ent
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from tolman.acting.choosers import Sample
 from tolman.acting.policy import Moment
@@ -20,7 +19,7 @@ from tolman.core.errors import UsageError
 from tolman.core.schema import Fraction, NonNegative, Positive
 from tolman.data.batch import Batch
 from tolman.nn.distributions import ActionDistribution
-from tolman.nn.heads import Actor, Critics
+from tolman.nn.heads import Actor, Critics, Temperature
 from tolman.runtime.noise import Noise
 
 
@@ -48,13 +47,11 @@ class SAC(Algorithm[SACConfig]):
         self.target_torso = self.targets.track(self.torso)
         self.target_critic = self.targets.track(self.critic)
         parts = bool(self.actions.continuous) + bool(self.actions.branches)
-        log_alpha = torch.full((parts,), math.log(self.config.alpha))
-        self.temperature = nn.ParameterDict({"log_alpha": log_alpha})
+        self.temperature = Temperature(self.config.alpha, self.config.learn_alpha, parts)
         self.critic_optimizer = self.optimizer("critic", self.torso, self.critic)
         self.actor_optimizer = self.optimizer("actor", self.actor)
         if self.config.learn_alpha:
             self.alpha_optimizer = self.optimizer("alpha", self.temperature)
-        self.temperature.requires_grad_(self.config.learn_alpha)
         self.policy = self.act_with(Sample(self.actor))
 
     def expectation(
@@ -76,13 +73,12 @@ class SAC(Algorithm[SACConfig]):
         if actions.continuous:
             targets.append(ones * (self.config.entropy_per_dimension * actions.continuous))
         if actions.branches:
-            most = actions.masked(torch.zeros_like(actions.one_hot(batch.action)), batch.mask)
-            targets.append(self.config.entropy_fraction * most.logsumexp(-1).clamp(min=0).sum(-1))
+            targets.append(ones * self.config.entropy_fraction * actions.most_entropy(batch.mask))
         return torch.stack(targets, -1)
 
     def update(self, batch: Batch, noise: Noise) -> None:
         features = self.torso.unroll(batch)
-        alpha = self.temperature["log_alpha"].detach().exp()
+        alpha = self.temperature()
         with torch.no_grad():  # eq. 3 and 5
             policy = self.actor(features.next, batch.next_mask)
             target_features = self.target_torso.unroll(batch).next
@@ -98,7 +94,7 @@ class SAC(Algorithm[SACConfig]):
 
         if self.config.learn_alpha:  # eq. 18, descended in the logarithm of alpha
             surplus = entropy.detach() - self.entropy_targets(batch)
-            self.alpha_optimizer.step(batch.mean((self.temperature["log_alpha"] * surplus).sum(-1)))
+            self.alpha_optimizer.step(batch.mean((self.temperature.log_alpha * surplus).sum(-1)))
         self.targets.blend()
         self.log(q=batch.mean(q.mean(0)), entropy=batch.mean(entropy.sum(-1)), alpha=alpha.mean())
 

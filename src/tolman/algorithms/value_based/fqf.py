@@ -1,0 +1,85 @@
+"""Fully parameterised quantile function. Yang et al. 2019, arXiv:1911.02140."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+
+from tolman.acting.exploration import Explore
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.value_based.settings import GreedyTargetConfig
+from tolman.core.config import BatchSize
+from tolman.core.schema import NonNegative, Range
+from tolman.data.batch import Batch
+from tolman.nn.q_heads import (
+    ProposedQuantiles,
+)
+from tolman.ops.distributional import quantile_loss
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class FQFConfig(GreedyTargetConfig):
+    batch_size: BatchSize = 64
+    fractions: Annotated[int, Range(2, 1024)] = 8
+    """Fractions proposed for each state."""
+    fraction_lr: NonNegative = 1e-5
+    """Learning rate of the layer that proposes them."""
+    entropy_coef: NonNegative = 0.01
+    """Weight of the bonus that keeps the fractions from collapsing."""
+    kappa: NonNegative = 1.0
+    """Errors below this count as squared; 0 gives true quantiles at any scale."""
+
+
+class FQF(Algorithm[FQFConfig]):
+    Config = FQFConfig
+    defaults = {"net": {"hidden": (64, 128)}}
+
+    def __init__(self, setup: Setup[FQFConfig]) -> None:
+        super().__init__(setup)
+        config = self.config
+        self.q = ProposedQuantiles(
+            self.torso.size, self.actions, self.net, config.fractions, config.dueling
+        )
+        self.target_torso, self.target_q = (
+            self.targets.track(self.torso),
+            self.targets.track(self.q),
+        )
+        self.q_optimizer = self.optimizer("q", self.torso, self.q.quantiles)
+        self.fraction_optimizer = self.optimizer("fraction", self.q.proposal, lr=config.fraction_lr)
+        self.policy = self.act_with(
+            Explore(self.q, self.actions, setup.config.explore, setup.clock)
+        )
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        actions, features, config = self.actions, self.torso.unroll(batch), self.config
+        online, target = self.q.quantiles, self.target_q.quantiles
+        state = online.state(features.now)
+        log_widths, edges, middles = self.q.propose(state)  # [T, B, N]
+        quantiles = actions.select_each(online.at(state, middles), batch.action)
+        with torch.no_grad():
+            at_edges = actions.select_each(online.at(state, edges[..., :-1]), batch.action)
+            slope = (
+                2 * at_edges - quantiles[..., 1:] - quantiles[..., :-1]
+            )  # of the 1-Wasserstein loss
+            next_state = target.state(self.target_torso.unroll(batch).next)
+            chooser = (
+                self.q(features.next) if config.double else self.target_q.expectation(next_state)
+            )
+            best = actions.best(chooser, batch.next_mask)
+            following = actions.select_each(target.at(next_state, middles), best)
+            targets = batch.reward[..., None] + batch.discount[..., None] * following
+        loss = quantile_loss(quantiles, middles, targets, config.kappa)
+        entropy = -(log_widths.exp() * log_widths).sum(-1)
+        self.q_optimizer.step(batch.weighted_mean(loss))
+        self.fraction_optimizer.step(
+            batch.mean((slope * edges[..., :-1]).sum(-1) - config.entropy_coef * entropy)
+        )
+        self.targets.blend()
+        batch.prioritize(loss)
+        self.log(
+            q=batch.mean((log_widths.exp() * quantiles).sum(-1)),
+            fraction_entropy=batch.mean(entropy),
+        )

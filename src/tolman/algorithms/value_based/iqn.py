@@ -1,0 +1,71 @@
+"""Implicit quantile network. Dabney, Ostrovski, Silver and Munos 2018, arXiv:1806.06923.
+
+Departure: greedy choices average even fractions, not random ones, so that they are repeatable.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+
+from tolman.acting.exploration import Explore
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.value_based.settings import GreedyTargetConfig
+from tolman.core.config import BatchSize
+from tolman.core.schema import NonNegative, Range
+from tolman.data.batch import Batch
+from tolman.nn.q_heads import (
+    ImplicitQuantiles,
+)
+from tolman.ops.distributional import quantile_loss
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class IQNConfig(GreedyTargetConfig):
+    batch_size: BatchSize = 64
+    samples: Annotated[int, Range(1, 1024)] = 8
+    """Fractions drawn for each prediction, and as many for its target."""
+    policy_samples: Annotated[int, Range(1, 1024)] = 16
+    """Even fractions whose returns are averaged into a Q value."""
+    kappa: NonNegative = 1.0
+    """Errors below this count as squared; 0 gives true quantiles at any scale."""
+
+
+class IQN(Algorithm[IQNConfig]):
+    Config = IQNConfig
+    defaults = {"net": {"hidden": (64, 128)}}
+
+    def __init__(self, setup: Setup[IQNConfig]) -> None:
+        super().__init__(setup)
+        size, dueling = self.config.policy_samples, self.config.dueling
+        self.q = ImplicitQuantiles(self.torso.size, self.actions, self.net, size, dueling)
+        self.target_torso, self.target_q = (
+            self.targets.track(self.torso),
+            self.targets.track(self.q),
+        )
+        self.q_optimizer = self.optimizer("q", self.torso, self.q)
+        self.policy = self.act_with(
+            Explore(self.q, self.actions, setup.config.explore, setup.clock)
+        )
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        actions, features = self.actions, self.torso.unroll(batch)
+        fractions = noise.uniform((*batch.valid.shape, self.config.samples))
+        next_fractions = noise.uniform(fractions.shape)
+        quantiles = actions.select_each(
+            self.q.at(self.q.state(features.now), fractions), batch.action
+        )
+        with torch.no_grad():
+            next_features = self.target_torso.unroll(batch).next
+            chooser = self.q(features.next) if self.config.double else self.target_q(next_features)
+            following = self.target_q.at(self.target_q.state(next_features), next_fractions)
+            following = actions.select_each(following, actions.best(chooser, batch.next_mask))
+            targets = batch.reward[..., None] + batch.discount[..., None] * following  # eq. 2
+        loss = quantile_loss(quantiles, fractions, targets, self.config.kappa)  # eq. 3
+        self.q_optimizer.step(batch.weighted_mean(loss))
+        self.targets.blend()
+        batch.prioritize(loss)
+        self.log(q=batch.mean(quantiles.mean(-1)))

@@ -1,0 +1,62 @@
+"""Parallelised Q-network: Q(lambda) with layer normalisation, and no replay or target network.
+
+Gallici et al. 2025, arXiv:2407.04811. Departure: Adam in place of RAdam.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from tolman.acting.exploration import Explore
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.core.config import BatchSize, OnPolicyConfig
+from tolman.core.schedules import Shape
+from tolman.core.schema import Count, Fraction, NonNegative
+from tolman.data.batch import Batch
+from tolman.nn.q_heads import (
+    QValues,
+)
+from tolman.ops.returns import lambda_return
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class PQNConfig(OnPolicyConfig):
+    batch_size: BatchSize = 128
+    lr: NonNegative = 1e-3
+    lr_schedule: Shape = "linear"
+    clip_grad_norm: NonNegative = 10.0
+    normalize_obs: bool = True
+    normalize_reward: bool = True
+    rollout: BatchSize | None = 32
+    epochs: Count = 4
+    q_lambda: Fraction = 0.65
+    """Lambda of the Q(lambda) returns."""
+
+
+class PQN(Algorithm[PQNConfig]):
+    Config = PQNConfig
+    defaults = {"envs": 16, "net": {"hidden": (128, 128), "layer_norm": True}}
+
+    def __init__(self, setup: Setup[PQNConfig]) -> None:
+        super().__init__(setup)
+        self.q = QValues(self.torso.size, self.actions, self.net)
+        self.q_optimizer = self.optimizer("q", self.torso, self.q)
+        self.policy = self.act_with(
+            Explore(self.q, self.actions, setup.config.explore, setup.clock)
+        )
+
+    def prepare(self, rollout: Batch) -> dict[str, Tensor]:
+        next_q = rollout.next(self.q(self.torso.window(rollout)))
+        highest = self.actions.select(next_q, self.actions.best(next_q, rollout.next_mask))
+        lam = self.config.q_lambda
+        return {
+            "target": lambda_return(rollout.reward, rollout.discount, rollout.trace, highest, lam)
+        }
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        q = self.actions.select(self.q(self.torso.unroll(batch).now), batch.action)
+        self.q_optimizer.step(batch.mean(0.5 * (q - batch.extras["target"]).square()))
+        self.log(q=batch.mean(q))

@@ -1,0 +1,61 @@
+"""Quantile-regression DQN. Dabney, Rowland, Bellemare and Munos 2018, arXiv:1710.10044."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+
+from tolman.acting.exploration import Explore
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.value_based.settings import NETWORK, GreedyTargetConfig
+from tolman.core.schema import NonNegative, Range
+from tolman.data.batch import Batch
+from tolman.nn.q_heads import (
+    Quantiles,
+)
+from tolman.ops.distributional import quantile_loss
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class QRDQNConfig(GreedyTargetConfig):
+    quantiles: Annotated[int, Range(1, 1024)] = 32
+    """Quantiles of each return distribution."""
+    kappa: NonNegative = 1.0
+    """Errors below this count as squared; 0 gives true quantiles at any scale."""
+
+
+class QRDQN(Algorithm[QRDQNConfig]):
+    Config = QRDQNConfig
+    defaults = NETWORK
+
+    def __init__(self, setup: Setup[QRDQNConfig]) -> None:
+        super().__init__(setup)
+        config = self.config
+        self.q = Quantiles(
+            self.torso.size, self.actions, self.net, config.quantiles, config.dueling
+        )
+        self.target_torso, self.target_q = (
+            self.targets.track(self.torso),
+            self.targets.track(self.q),
+        )
+        self.q_optimizer = self.optimizer("q", self.torso, self.q)
+        self.policy = self.act_with(
+            Explore(self.q, self.actions, setup.config.explore, setup.clock)
+        )
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        actions, features = self.actions, self.torso.unroll(batch)
+        quantiles = actions.select_each(self.q.outputs(features.now), batch.action)  # [T, B, N]
+        with torch.no_grad():
+            following = self.target_q.outputs(self.target_torso.unroll(batch).next)
+            chooser = self.q(features.next) if self.config.double else following.mean(-1)
+            following = actions.select_each(following, actions.best(chooser, batch.next_mask))
+            targets = batch.reward[..., None] + batch.discount[..., None] * following
+        loss = quantile_loss(quantiles, self.q.fractions, targets, self.config.kappa)  # eq. 10
+        self.q_optimizer.step(batch.weighted_mean(loss))
+        self.targets.blend()
+        batch.prioritize(loss)
+        self.log(q=batch.mean(quantiles.mean(-1)))

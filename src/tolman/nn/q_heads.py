@@ -1,0 +1,157 @@
+"""Heads over discrete choices. Each gives Q values when called, whatever else it estimates."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+
+import numpy as np
+from torch import Tensor, nn
+
+from tolman.core.config import NetConfig
+from tolman.nn.actions import Actions
+from tolman.nn.constants import constant
+from tolman.nn.layers import ACTIVATIONS, MLP, Dense
+
+COSINES = 64
+
+
+class PerChoice(nn.Module):
+    """`size` outputs for every choice, as `[..., branches, choices, size]`.
+
+    A dueling head adds a state value to advantages whose mean is 0 (Wang et al. 2016, eq. 9).
+    """
+
+    def __init__(
+        self,
+        features: int,
+        actions: Actions,
+        net: NetConfig,
+        size: int,
+        dueling: bool,
+        members: int = 0,
+    ) -> None:
+        super().__init__()
+        self.shape = (actions.branches, actions.choices, size)
+        self.mlp = MLP(features, actions.scores * size, net, members=members)
+        self.value = MLP(features, size, net, members=members) if dueling else None
+        exists = np.ones(self.shape[:2]) if actions.exists is None else actions.exists.numpy()
+        self.share = constant((exists / exists.sum(-1, keepdims=True))[..., None], np.float32)
+
+    def outputs(self, features: Tensor) -> Tensor:
+        out = self.mlp(features).unflatten(-1, self.shape)
+        if self.value is None:
+            return out
+        return self.value(features)[..., None, None, :] + out - (out * self.share).sum(-2, True)
+
+
+class QValues(PerChoice):
+    """One Q value for every choice, as `[..., branches, choices]`."""
+
+    def __init__(
+        self, features: int, actions: Actions, net: NetConfig, dueling: bool = False
+    ) -> None:
+        super().__init__(features, actions, net, 1, dueling)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.outputs(features).squeeze(-1)
+
+
+class QEnsemble(PerChoice):
+    """Several Q functions as one batched product. Calling it gives their mean, or the lowest."""
+
+    def __init__(
+        self, features: int, actions: Actions, net: NetConfig, members: int, lowest: bool = False
+    ) -> None:
+        super().__init__(features, actions, net, 1, False, members)
+        self.lowest = lowest
+
+    def members(self, features: Tensor) -> Tensor:
+        return self.outputs(features).squeeze(-1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.members(features).amin(0) if self.lowest else self.members(features).mean(0)
+
+
+class Atoms(PerChoice):
+    """Probabilities of the returns on a fixed support."""
+
+    def __init__(
+        self, features: int, actions: Actions, net: NetConfig, support: Tensor, dueling: bool
+    ) -> None:
+        super().__init__(features, actions, net, len(support), dueling)
+        self.support = constant(support.numpy(), np.float32)
+
+    def log_probs(self, features: Tensor) -> Tensor:
+        return self.outputs(features).log_softmax(-1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (self.outputs(features).softmax(-1) * self.support).sum(-1)
+
+
+class Quantiles(PerChoice):
+    """Returns at the midpoints of `size` equal fractions."""
+
+    def __init__(
+        self, features: int, actions: Actions, net: NetConfig, size: int, dueling: bool
+    ) -> None:
+        super().__init__(features, actions, net, size, dueling)
+        self.fractions = constant((np.arange(size) + 0.5) / size, np.float32)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.outputs(features).mean(-1)
+
+
+class ImplicitQuantiles(nn.Module):
+    """The return at any fraction (Dabney et al. 2018). Q is its mean at `size` even fractions.
+
+    With two hidden layers or more, the first makes the state that the fraction's embedding
+    multiplies. With fewer, the features themselves are that state.
+    """
+
+    def __init__(
+        self, features: int, actions: Actions, net: NetConfig, size: int, dueling: bool
+    ) -> None:
+        super().__init__()
+        self.state, self.width = nn.Sequential(), features
+        if len(net.hidden) > 1:
+            self.width, net = net.hidden[0], dataclasses.replace(net, hidden=net.hidden[1:])
+            self.state.extend(
+                [Dense(features, self.width, net.init), ACTIVATIONS[net.activation]()]
+            )
+        self.embed = Dense(COSINES, self.width, net.init)
+        self.head = QValues(self.width, actions, net, dueling)
+        self.frequencies = constant(math.pi * np.arange(COSINES), np.float32)
+        self.fractions = constant((np.arange(size) + 0.5) / size, np.float32)
+
+    def at(self, state: Tensor, fractions: Tensor) -> Tensor:
+        """`[..., branches, choices, N]` for fractions `[..., N]`."""
+        embedding = self.embed((fractions.unsqueeze(-1) * self.frequencies).cos()).relu()  # eq. 4
+        return self.head(state.unsqueeze(-2) * embedding).movedim(-3, -1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.at(self.state(features), self.fractions).mean(-1)
+
+
+class ProposedQuantiles(nn.Module):
+    """Implicit quantiles at fractions that a layer proposes for each state (Yang et al. 2019)."""
+
+    def __init__(
+        self, features: int, actions: Actions, net: NetConfig, size: int, dueling: bool
+    ) -> None:
+        super().__init__()
+        self.quantiles = ImplicitQuantiles(features, actions, net, size, dueling)
+        self.proposal = Dense(self.quantiles.width, size, net.init, gain=0.01)
+
+    def propose(self, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The log-widths of N fractions, their upper edges and their midpoints."""
+        log_widths = self.proposal(state.detach()).log_softmax(-1)
+        edges = log_widths.exp().cumsum(-1)
+        return log_widths, edges, (edges - log_widths.exp() / 2).detach()
+
+    def expectation(self, state: Tensor) -> Tensor:
+        log_widths, _, middles = self.propose(state)
+        return (self.quantiles.at(state, middles) * log_widths.exp()[..., None, None, :]).sum(-1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.expectation(self.quantiles.state(features))

@@ -1,0 +1,24 @@
+"""Losses and projections for distributions of returns. Atoms and quantiles are the last axis."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from tolman.ops.losses import huber
+
+
+def project(values: Tensor, probabilities: Tensor, support: Tensor) -> Tensor:
+    """Share each value's mass between its neighbours on an even support (Bellemare et al. 2017)."""
+    last = len(support) - 1
+    place = ((values - support[0]) / (support[-1] - support[0])).clamp(0, 1) * last
+    index = torch.arange(last + 1, dtype=place.dtype, device=place.device)
+    nearness = (1 - (place.unsqueeze(-1) - index).abs()).clamp(min=0)  # eq. 7
+    return (probabilities.unsqueeze(-1) * nearness).sum(-2)
+
+
+def quantile_loss(quantiles: Tensor, fractions: Tensor, targets: Tensor, kappa: float) -> Tensor:
+    """Summed over quantiles and averaged over targets (Dabney et al. 2018). At kappa 0, pinball."""
+    error = targets.unsqueeze(-2) - quantiles.unsqueeze(-1)  # [..., quantiles, targets]
+    size = huber(error, kappa) / kappa if kappa else error.abs()
+    return ((fractions.unsqueeze(-1) - (error < 0).float()).abs() * size).mean(-1).sum(-1)

@@ -1,0 +1,16 @@
+"""The contract that every algorithm passes, for Tolman's own and for yours.
+
+```python
+contract = Contract("my_algorithm.py:MyAlgorithm", oracle=my_oracle)
+
+@pytest.mark.parametrize("check", QUICK)
+def test_contract(check, tmp_path):
+    contract.run(check, tmp_path)
+```
+"""
+
+from tolman.testing.contract import Contract
+from tolman.testing.oracle import Case, Cell
+from tolman.testing.suite import CHECKS, QUICK
+
+__all__ = ["CHECKS", "QUICK", "Case", "Cell", "Contract"]

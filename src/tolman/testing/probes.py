@@ -1,0 +1,129 @@
+"""Small environments whose right answers are known."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from tolman.core.spaces import Space
+from tolman.core.spec import Spec
+
+Outcome = tuple[Any, float, bool, bool, dict[str, Any]]
+
+
+def action_space(kind: str) -> Space:
+    """An awkward space of each kind that the registry names."""
+    bounded = spaces.Box(np.float32([0, -2]), np.float32([5, 2]))  # type: ignore[arg-type]
+    choices: dict[str, Space] = {
+        "discrete": spaces.Discrete(3, start=5),
+        "multi-discrete": spaces.MultiDiscrete([2, 4], start=[-1, 1]),
+        "continuous": bounded,
+        "hybrid": spaces.Dict(move=bounded, tool=spaces.Discrete(3), grip=spaces.MultiBinary(1)),
+        "unbounded": spaces.Box(-np.inf, np.inf, (2,)),
+    }
+    return choices[kind]
+
+
+def mixed_observations() -> Space:
+    return spaces.Dict(
+        camera=spaces.Box(0, 255, (8, 10, 3), np.uint8),
+        entities=spaces.Box(-1, 1, (3, 2)),
+        rest=spaces.Tuple([spaces.Discrete(4, start=-1), spaces.Box(-9, 9, (2, 2), np.float64)]),
+    )
+
+
+class Noisy(gym.Env[Any, Any]):
+    """Random observations, rewards, masks and ends. It refuses any action that it did not allow."""
+
+    def __init__(
+        self, observations: Space | None = None, actions: Space | None = None, masks: bool = True
+    ) -> None:
+        self.observation_space = spaces.Box(-1, 1, (3,)) if observations is None else observations
+        self.action_space = spaces.Discrete(3) if actions is None else actions
+        leaves = Spec(self.observation_space, self.action_space).actions.leaves
+        self._discrete = [x for x in leaves if masks and not isinstance(x.space, spaces.Box)]
+        self._legal: list[Any] = []
+        self._steps = 0
+
+    def _observe(self) -> tuple[Any, dict[str, Any]]:
+        self._legal = []
+        for size in (n for leaf in self._discrete for n in (leaf.high - leaf.low + 1).ravel()):
+            self._legal.append(self.np_random.random(size) < 0.6)
+            self._legal[-1][self.np_random.integers(size)] = True
+        info = {"action_mask": np.concatenate(self._legal)} if self._legal else {}
+        return self.observation_space.sample(), info
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.observation_space.seed(seed)
+        self._steps = 0
+        return self._observe()
+
+    def step(self, action: Any) -> Outcome:
+        if not self.action_space.contains(action):
+            raise ValueError(f"{action!r} is outside {self.action_space}")
+        choices = [c for x in self._discrete for c in np.ravel(np.asarray(x.pick(action)) - x.low)]
+        if not all(legal[choice] for legal, choice in zip(self._legal, choices, strict=True)):
+            raise ValueError(f"{action!r} is illegal")
+        self._steps += 1
+        observation, info = self._observe()
+        reward, terminated = self.np_random.normal(), self.np_random.random() < 0.1
+        return observation, reward, terminated, self._steps == 7, info
+
+
+class Fork(gym.Env[Any, Any]):
+    """Delayed reward, a termination and a truncation, under a discount of `GAMMA`.
+
+    At the start, going left pays 0.25 and terminates. Going right pays nothing, and leads through
+    a corridor to a loop that pays 0.5 a step for ever, but is truncated after three steps.
+    """
+
+    GAMMA = 0.75
+    START, CORRIDOR, LOOP = np.eye(3, dtype=np.float32)
+    VALUES = (1.125, 1.5, 2.0)  # of the three states, going right
+    LEFT_VALUE = 0.25
+
+    def __init__(self, continuous: bool = False) -> None:
+        self.observation_space = spaces.Box(0, 1, (3,))
+        self.action_space = spaces.Box(-1, 1, (1,)) if continuous else spaces.Discrete(2)
+        self._steps = 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._steps = 0
+        return self.START.copy(), {}
+
+    def step(self, action: Any) -> Outcome:
+        self._steps += 1
+        if self._steps == 1:
+            right = float(np.sum(action)) > 0
+            return self.CORRIDOR.copy(), 0.0 if right else self.LEFT_VALUE, not right, False, {}
+        return self.LOOP.copy(), 0.5 * (self._steps > 2), False, self._steps == 5, {}
+
+
+class Recall(gym.Env[Any, Any]):
+    """A cue is shown once, and repeating it `delay` steps later pays 1."""
+
+    def __init__(self, delay: int = 3) -> None:
+        self.observation_space, self.action_space = spaces.Box(-1, 1, (2,)), spaces.Discrete(2)
+        self._delay, self._cue, self._steps = delay, 0, 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._cue, self._steps = int(self.np_random.integers(2)), 0
+        return np.array([2 * self._cue - 1, 0], np.float32), {}
+
+    def step(self, action: Any) -> Outcome:
+        self._steps += 1
+        over = self._steps > self._delay
+        observation = np.array([0, self._steps == self._delay], np.float32)
+        return observation, float(over and action == self._cue), over, False, {}

@@ -1,0 +1,112 @@
+"""Checks on whole runs: spaces, exact resume, acting, export and learning."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from tolman.agent import Agent
+from tolman.api import load, resume
+from tolman.core import registry
+from tolman.core.errors import UsageError
+from tolman.core.layers import Settings
+from tolman.data.links import ACTED, VALID
+from tolman.data.view import RECURRENT
+from tolman.testing.probes import Fork, mixed_observations
+from tolman.testing.subject import HISTORY, MEMORY, STEPS, Subject, noisy
+from tolman.training import weights
+from tolman.training.callbacks import Callback, Run
+
+VALUE_TOLERANCE = 0.2
+
+
+def check_spaces(subject: Subject) -> None:
+    """Each declared kind of action trains, and any other is refused with those that would fit."""
+    for kind in registry.ANY_ACTION:
+        env = noisy(kind, mixed_observations() if kind == subject.hardest_kind else None)
+        try:
+            agent = subject.train(env, {"steps": 48})
+        except UsageError as error:
+            assert kind not in subject.kinds, f"{kind} actions are declared, but: {error}"
+            assert "Algorithms that fit" in str(error)
+            continue
+        assert kind in subject.kinds, f"{kind} actions are not declared, and were not refused."
+        assert agent.updates > 0
+        observation, info = agent.make_env().reset(seed=0)
+        for sample in (False, True):
+            action = agent.act(observation, info.get("action_mask"), sample=sample)
+            assert agent.action_space.contains(action)
+
+
+class _StopMidEpisode(Callback):
+    def on_metrics(self, run: Run, metrics: dict[str, float]) -> None:
+        if run.steps >= 0.7 * STEPS:
+            run.stop()
+
+
+def assert_same_weights(first: Agent, second: Agent) -> None:
+    ours, theirs = weights.take(first._model), weights.take(second._model)
+    different = [name for name in ours if not np.array_equal(ours[name], theirs[name])]
+    assert not different, f"These weights differ: {different}"
+
+
+def check_resume(subject: Subject, changes: Settings | None = None) -> None:
+    """Stopping, loading and going on gives the same bits; so does evaluating along the way."""
+    env = noisy(subject.hardest_kind)
+    for memory in ({}, MEMORY | HISTORY):
+        common = memory | {"steps": 2 * STEPS, "log.every": 2} | (changes or {})
+        whole = subject.train(env, common)
+        evaluated = common | {"eval.every": 40, "eval.episodes": 2}
+        part = subject.train(env, evaluated, callbacks=[_StopMidEpisode()])
+        assert 0 < part.updates < whole.updates
+        resumed = resume(part.run)
+        assert (resumed.steps, resumed.updates) == (whole.steps, whole.updates)
+        assert_same_weights(whole, resumed)
+        assert_same_weights(whole, load(part.run, trust=True))
+
+
+def check_acting(subject: Subject) -> None:
+    """The recurrent state that acting stored, step by step, is what unrolling a batch gives."""
+    env = noisy(subject.hardest_kind, mixed_observations())
+    for cell in ("gru", "lstm"):
+        with subject.bench(env, MEMORY | HISTORY | {"net.memory": cell}) as bench:
+            bench.disturb()
+            bench.collect(24)
+            algorithm, store, view = bench.algorithm, bench.learner.store, bench.every_row()
+            with torch.no_grad():
+                features = algorithm.torso.unroll(algorithm.perceive(view.batch())).now
+            size, compared = algorithm.net.memory_size, 0
+            for t, b in np.argwhere(view.steps[VALID, 1:] * view.steps[VALID, :-1]):
+                stored = store.columns[RECURRENT][view.cells[ACTED, t + 1, b], :size]
+                np.testing.assert_allclose(features[t, b, -size:], stored, atol=1e-4)
+                compared += 1
+            assert compared
+
+
+def check_export(subject: Subject) -> None:
+    """`export` itself runs the file beside the agent, and raises if they differ."""
+    env = noisy(subject.hardest_kind, mixed_observations())
+    agent = subject.train(env, MEMORY | HISTORY | {"steps": 48})
+    assert agent.export(subject.folder / "policy.onnx").stat().st_size
+
+
+def check_learning(subject: Subject) -> None:
+    """It finds the right policy and the known values of `Fork`."""
+    probe: Settings = {"algo.gamma": Fork.GAMMA, "net.hidden": (32,), "algo.batch_size": 64}
+    probe |= {"algo.lr": 1e-2, "algo.lr_schedule": "linear", "algo.lr_final": 0.0}
+    if subject.off_policy:
+        probe |= {
+            "steps": 1600,
+            "algo.update_every": 4,
+            "replay.capacity": 4000,
+            "replay.warmup": 100,
+        }
+        probe |= {"algo.tau": 0.1}
+    else:
+        probe |= {"steps": 3200, "envs": 8, "algo.rollout": 8, "algo.epochs": 6}
+    for kind in (kind for kind in ("discrete", "continuous") if kind in subject.kinds):
+        continuous = {"env.kwargs": {"continuous": kind == "continuous"}}
+        agent = subject.train(Fork, probe | continuous | subject.settings)
+        assert np.sum(agent.act(Fork.START)) > 0, f"With {kind} actions, it takes the quick reward."
+        values = agent.values(np.stack([Fork.START, Fork.CORRIDOR, Fork.LOOP]))
+        np.testing.assert_allclose(values, Fork.VALUES, atol=VALUE_TOLERANCE, err_msg=kind)

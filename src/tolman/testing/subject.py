@@ -1,0 +1,124 @@
+"""An algorithm under test, and ways to set it up at a tiny size."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from tolman.agent import Agent
+from tolman.algorithms.base import Algorithm
+from tolman.api import train
+from tolman.core import schema
+from tolman.core.config import OffPolicyConfig
+from tolman.core.layers import Settings
+from tolman.core.spaces import Space
+from tolman.core.spec import AGENT
+from tolman.data.view import View
+from tolman.envs.naming import name_env
+from tolman.runtime import state
+from tolman.testing.probes import Noisy, action_space
+from tolman.training import launch, settings
+from tolman.training.display import Display
+from tolman.training.learner import training_window
+from tolman.training.session import Session
+
+MEMORY: Settings = {"net.memory": "gru", "net.sequence": 4, "net.burn_in": 2, "net.memory_size": 8}
+HISTORY: Settings = {"env.stack": 2, "env.previous_action": True}
+STEPS = 96
+
+
+def noisy(kind: str, observations: Space | None = None, masks: bool = True) -> Callable[[], Noisy]:
+    return lambda: Noisy(copy.deepcopy(observations), action_space(kind), masks)
+
+
+@dataclass(frozen=True)
+class Subject:
+    algorithm: Any
+    settings: Settings
+    folder: Path
+    seed: int
+    oracle: Callable[..., Any] | None
+
+    @functools.cached_property
+    def _found(self) -> Any:
+        return settings.find_algorithm(schema.read(self.algorithm, schema.Reference, "algorithm"))
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        entry, algorithm = self._found
+        return entry.actions or algorithm.action_kinds
+
+    @property
+    def hardest_kind(self) -> str:
+        order = ("hybrid", "multi-discrete", "continuous", "discrete")
+        return next(kind for kind in order if kind in self.kinds)
+
+    @property
+    def off_policy(self) -> bool:
+        return issubclass(self._found[1].Config, OffPolicyConfig)
+
+    def tiny(self, changes: Settings) -> Settings:
+        """Settings under which `STEPS` steps make several updates and wrap the store's ring."""
+        base: Settings = {"steps": STEPS, "envs": 2, "seed": self.seed, "quiet": True}
+        base |= {"device": "cpu", "compile": "off", "eval.every": 0, "log.tensorboard": False}
+        base |= {"net.hidden": (16,), "net.features": 8, "algo.batch_size": 16}
+        if self.off_policy:
+            base |= {"replay.warmup": 16, "replay.capacity": 48, "algo.update_every": 8}
+            base |= {"algo.target_every": 24} if self._found[1].Config.target_every else {}
+        else:
+            base |= {"algo.rollout": 8, "algo.epochs": 2}
+        return base | self.settings | changes
+
+    def train(self, env: Any, changes: Settings, **keywords: Any) -> Agent:
+        out = self.folder / uuid.uuid4().hex[:8]
+        return train(self.algorithm, env, **keywords, **self.tiny(changes | {"out": out}))
+
+    @contextmanager
+    def bench(self, env: Any, changes: Settings) -> Iterator[Bench]:
+        given = self.tiny(changes) | {"algorithm": self.algorithm, "env.id": name_env(env)[0]}
+        recipe = settings.gather({}, given)
+        with launch.open_session(recipe, launch.source_of(recipe.config), Display(True)) as session:
+            session.start_episodes()
+            yield Bench(session)
+
+
+class Bench:
+    """A session that is stepped by hand."""
+
+    def __init__(self, session: Session) -> None:
+        self.session, self.learner = session, session.learners[AGENT]
+        self.algorithm: Algorithm[Any] = session.algorithms[AGENT]
+
+    def collect(self, steps: int) -> None:
+        while self.session.clock.steps < steps:
+            self.session.clock.steps += self.session.collector.step()
+
+    def learn(self) -> None:
+        self.learner.learn(lambda: None)
+
+    def disturb(self) -> None:
+        """Move every weight, so that targets differ from their networks and no layer is near 0."""
+        generator = torch.Generator().manual_seed(0)
+        modules = state.modules(self.algorithm)
+        for parameter in dict.fromkeys(p for module in modules for p in module.parameters()):
+            parameter.detach().add_(0.3 * torch.randn(parameter.shape, generator=generator))
+
+    def view(self, anchors: list[int]) -> View:
+        algorithm, store = self.algorithm, self.learner.store
+        window, device = training_window(algorithm), self.session.model.device
+        view = View(store, algorithm.setup.spec, window, len(anchors), device)
+        view.read(np.array(anchors), algorithm.reward_factor)
+        return view
+
+    def every_row(self) -> View:
+        """All rows as anchors, with final observations and an empty anchor for padding."""
+        return self.view([*range(self.learner.store.oldest, self.learner.store.count), -1])

@@ -1,0 +1,23 @@
+"""The checks by name."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+from tolman.testing import oracle, runs, updates
+from tolman.testing.subject import Subject
+
+CHECKS: dict[str, Callable[[Subject], None]] = {
+    "oracle": oracle.check_oracle,
+    "gradients": updates.check_gradients,
+    "masking": updates.check_masking,
+    "spaces": runs.check_spaces,
+    "resume": runs.check_resume,
+    "acting": runs.check_acting,
+    "trace": updates.check_trace,
+    "learning": runs.check_learning,
+    "compile": functools.partial(updates.check_trace, compiled=True),
+    "export": runs.check_export,
+}
+QUICK = tuple(name for name in CHECKS if name not in ("compile", "export"))

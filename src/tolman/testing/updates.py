@@ -1,0 +1,147 @@
+"""Checks on an algorithm's update: its gradients, its masking and its trace."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tolman.algorithms.base import Update
+from tolman.data.batch import Batch
+from tolman.nn.layers import Dense
+from tolman.runtime import state
+from tolman.runtime.fast import Runtime, trace_with_noise
+from tolman.runtime.noise import Noise
+from tolman.testing.capture import Capture, capture
+from tolman.testing.probes import mixed_observations
+from tolman.testing.subject import HISTORY, MEMORY, Bench, Subject, noisy
+from tolman.training.feed import Metrics, ViewFeed
+
+STEPS = 32
+
+
+def _warm(bench: Bench) -> None:
+    bench.collect(STEPS)
+    bench.learn()
+    bench.disturb()
+
+
+def check_gradients(subject: Subject) -> None:
+    """Each loss reaches all its own parameters, and targets follow theirs without any gradient."""
+    with subject.bench(noisy(subject.hardest_kind, mixed_observations()), MEMORY) as bench:
+        algorithm = bench.algorithm
+        pairs = algorithm.targets.pairs
+        for online, target in pairs:
+            for ours, theirs in zip(online.parameters(), target.parameters(), strict=True):
+                assert torch.equal(ours, theirs), "A target does not start equal to its network."
+                assert not theirs.requires_grad, "A target takes gradients."
+        layers = [layer for module in state.modules(algorithm) for layer in module.modules()]
+        for weight in (x.weight for x in layers if isinstance(x, Dense) and x.weight.dim() == 3):
+            assert len(weight.unique(dim=0)) == len(weight), "Ensemble members start equal."
+        owned = [p for part in algorithm.optimizers.values() for p in part.parameters]
+        trained = {p for layer in layers for p in layer.parameters() if p.requires_grad}
+        assert len(owned) == len(set(owned)), "Two optimisers share a parameter."
+        assert trained == set(owned), "A parameter that takes gradients has no optimiser."
+        _warm(bench)
+        captured = capture(algorithm, bench.every_row().batch())
+        assert set(captured.gradients) == set(algorithm.optimizers), "An optimiser never steps."
+        for name, gradients in captured.gradients.items():
+            for gradient in gradients:
+                assert gradient is not None and gradient.any(), f"The {name} loss misses a weight."
+                assert gradient.isfinite().all(), f"The {name} gradient is not finite."
+        before = [[p.clone() for p in target.parameters()] for _, target in pairs]
+        for _ in range(16):
+            bench.collect(bench.session.clock.steps + 24)
+            bench.learn()
+        for (_, target), old in zip(pairs, before, strict=True):
+            moved = [not torch.equal(a, b) for a, b in zip(old, target.parameters(), strict=True)]
+            assert all(moved), "A target never follows its network."
+
+
+def _assert_same(first: Capture, second: Capture) -> None:
+    cause = "Junk in padded cells changes"
+    for name, gradients in first.gradients.items():
+        assert np.isclose(first.losses[name], second.losses[name]), f"{cause} the {name} loss."
+        for ours, theirs in zip(gradients, second.gradients[name], strict=True):
+            torch.testing.assert_close(ours, theirs, msg=f"{cause} the {name} gradient.")
+
+
+def _spoil_padding(batch: Batch, continuous: int) -> None:
+    padding = batch.valid == 0
+    assert padding.any()
+    for cells in (batch.reward, batch.discount, batch.action[..., :continuous]):
+        cells[padding] = 0.9
+    for cells in batch.extras.values():
+        cells[padding] = -77.0
+    batch.seen["obs"][batch.present == 0] = 55.0
+
+
+def check_masking(subject: Subject) -> None:
+    """Padding counts for nothing, and an illegal action is never chosen or bootstrapped from."""
+    for memory in ({}, MEMORY):
+        with subject.bench(noisy(subject.hardest_kind), memory) as bench:
+            _warm(bench)
+            clean, spoiled = bench.every_row().batch(), bench.every_row().batch()
+            _spoil_padding(spoiled, bench.algorithm.actions.continuous)
+            _assert_same(capture(bench.algorithm, clean), capture(bench.algorithm, spoiled))
+    if "discrete" not in subject.kinds:
+        return
+    with subject.bench(noisy("discrete"), {}) as bench:
+        _warm(bench)  # `Noisy` raises on an illegal action
+        bench.collect(3 * STEPS)
+        bench.learn()
+        batch = bench.every_row().batch()
+        both = capture(bench.algorithm, batch).losses
+        batch.seen["mask"][1 if subject.off_policy else slice(None)] = True
+        if subject.off_policy or "log_prob" in batch.extras:
+            assert capture(bench.algorithm, batch).losses != both, "The losses ignore the masks."
+
+
+class _Comparison:
+    """A feed that runs each update both ways from the same state."""
+
+    def __init__(self, bench: Bench, compiled: bool) -> None:
+        self.bench, self.compiled = bench, compiled
+        self.runtime = Runtime(bench.session.model.device, True, warn=self._fail)
+
+    @staticmethod
+    def _fail(message: str) -> None:
+        raise AssertionError(message)
+
+    def _noise(self) -> Noise:
+        return Noise(np.random.default_rng(0), self.runtime.device)
+
+    def run(self, update: Update) -> None:
+        bench, metrics = self.bench, Metrics(self.runtime.device)
+        view = bench.every_row()
+        body = ViewFeed(bench.algorithm, view, self.runtime, self._noise(), metrics).body(update)
+        recorded, staged = trace_with_noise(body, self._noise())
+        fast = self.runtime.function(body, self._noise(), "the update") if self.compiled else None
+        # What was traced on one batch and one set of weights must hold for others.
+        store = bench.learner.store
+        view.read(np.random.default_rng(0).integers(store.oldest, store.count, view.width))
+        bench.disturb()
+        tensors = [*state.weights(bench.algorithm).values(), *recorded.written]
+        start = [tensor.clone() for tensor in tensors]
+        body(self._noise())
+        eager: list[Tensor] = [tensor.clone() for tensor in tensors]
+        assert any(not torch.equal(a, b) for a, b in zip(start, eager, strict=True))
+        for tensor, saved in zip(tensors, start, strict=True):
+            tensor.copy_(saved)
+        if fast is None:
+            staged.refill()
+            with torch.no_grad():
+                recorded.module()(*recorded.inputs)
+        else:
+            fast()
+        torch.testing.assert_close(tensors, eager, rtol=2e-3, atol=2e-5)
+
+
+def check_trace(subject: Subject, compiled: bool = False, device: str = "cpu") -> None:
+    """The update traces, and its trace, or the compiled trace, does what the eager update does."""
+    env = noisy(subject.hardest_kind, mixed_observations())
+    with subject.bench(
+        env, MEMORY | HISTORY | {"device": device, "algo.optimizer_eps": 1e-3}
+    ) as bench:
+        _warm(bench)
+        bench.algorithm.learn(_Comparison(bench, compiled))
