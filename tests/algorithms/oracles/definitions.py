@@ -1,0 +1,63 @@
+"""The textbook definitions that several papers build on, one number at a time."""
+
+import math
+
+
+def mean(values):
+    values = list(values)
+    return sum(values) / len(values)
+
+
+def legal(mask, count):
+    """The indices of the choices that a mask allows."""
+    return [a for a in range(count) if mask is None or mask[a]]
+
+
+def choice(cell):
+    return int(cell.action[0])
+
+
+def greedy(values, mask):
+    return max(legal(mask, len(values)), key=lambda a: values[a])
+
+
+def best(values, mask):
+    return values[greedy(values, mask)]
+
+
+def logsumexp(values, mask=None):
+    top = best(values, mask)
+    return top + math.log(sum(math.exp(values[a] - top) for a in legal(mask, len(values))))
+
+
+def log_softmax(logits, mask=None):
+    """The log probability of each legal choice, by index."""
+    total = logsumexp(logits, mask)
+    return {a: logits[a] - total for a in legal(mask, len(logits))}
+
+
+def softmax(logits):
+    return [math.exp(log_p) for log_p in log_softmax(logits).values()]
+
+
+def entropy(logits, mask=None):
+    return -sum(math.exp(log_p) * log_p for log_p in log_softmax(logits, mask).values())
+
+
+def normal_log_density(x, centre, log_std):
+    return -0.5 * ((x - centre) / math.exp(log_std)) ** 2 - log_std - 0.5 * math.log(2 * math.pi)
+
+
+def huber(error, kappa=1.0):
+    return 0.5 * error**2 if abs(error) <= kappa else kappa * (abs(error) - 0.5 * kappa)
+
+
+def backup(case, cell, next_value):
+    """The one-step target. A truncation bootstraps and a termination does not."""
+    return cell.reward if cell.terminated else cell.reward + case.config.gamma * next_value
+
+
+def continues(case, t):
+    """Whether cell t + 1 exists and belongs to the episode of cell t."""
+    cell = case.cells[t]
+    return t + 1 < len(case.cells) and not cell.terminated and not cell.truncated
