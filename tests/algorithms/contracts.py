@@ -6,6 +6,7 @@ from tolman.testing import Contract
 # The probe's known values are those of the greedy policy, without an entropy bonus.
 COLD = {"algo.alpha": 0.01}
 FIXED_COLD = COLD | {"algo.learn_alpha": False}
+KAPPA = {"algo.kappa": 0.5}  # at 1, dividing by it would go unchecked
 NEAR_GREEDY = {"explore.epsilon_end": 0.02}
 
 CONTRACTS = {
@@ -28,9 +29,9 @@ CONTRACTS = {
             probe_settings=FIXED_COLD,
         ),
         Contract("c51", distributional.c51, oracle_settings={"algo.v_min": -2, "algo.v_max": 2}),
-        Contract("qrdqn", distributional.qrdqn, {"algo.quantiles": 8}),
-        Contract("iqn", distributional.iqn, {"algo.samples": 4, "algo.policy_samples": 4}),
-        Contract("fqf", distributional.fqf, {"algo.fractions": 4}),
+        Contract("qrdqn", distributional.qrdqn, {"algo.quantiles": 8}, KAPPA),
+        Contract("iqn", distributional.iqn, {"algo.samples": 4, "algo.policy_samples": 4}, KAPPA),
+        Contract("fqf", distributional.fqf, {"algo.fractions": 5}, KAPPA),
         Contract("rainbow", distributional.rainbow),
         Contract("pqn", q_learning.pqn, probe_settings=NEAR_GREEDY),
     )

@@ -115,7 +115,7 @@ class NetConfig:
     sequence: Span = 8
     """Consecutive steps trained together when there is memory."""
     burn_in: Annotated[int, Range(0, 4096)] | None = None
-    """Steps replayed before a sequence to refresh its stored state; none: 4, or 0 on-policy."""
+    """Steps replayed before a sequence from replay, to refresh its stored state; none: 4."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,7 +43,10 @@ class Case:
     _algorithm: Algorithm[Any]
 
     def _find(self, path: str) -> Any:
-        return functools.reduce(getattr, path.split("."), self._algorithm)
+        found: Any = self._algorithm
+        for key in path.split("."):
+            found = found[int(key)] if key.isdigit() else getattr(found, key)
+        return found
 
     @torch.no_grad()
     def call(self, module: str, *inputs: Any) -> Array:

@@ -104,6 +104,10 @@ def check(config: Config[AlgoConfig]) -> None:
     for name in ("prioritized", "hindsight"):
         if isinstance(config.algo, OnPolicyConfig) and getattr(config.replay, name):
             raise UsageError(f"{run.algorithm} learns on-policy, so replay.{name} cannot apply.")
+    if isinstance(config.algo, OnPolicyConfig) and config.net.burn_in:
+        raise UsageError(
+            f"{run.algorithm} learns on-policy from exact stored states, so net.burn_in must be 0."
+        )
     if config.algo.switch_cost and not config.env.previous_action:
         raise UsageError(
             "algo.switch_cost needs env.previous_action, or the agent cannot avoid it."

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+FILES ?= .
+
+.PHONY: demo test test-full lint format bench-install
+
+demo: .venv/.core
+	$(BIN)/tolman train ppo CartPole-v1 --steps 60_000
+
+test: lint
+	$(BIN)/pytest -n auto --dist worksteal
+
+# Adds the contract suite's second tier: every algorithm compiled and exported.
+test-full: lint
+	$(BIN)/pytest -n auto --dist worksteal -m ""
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# One file: make format FILES=src/tolman/api.py
+format: .venv/.dev
+	$(BIN)/ruff check --fix-only --quiet $(FILES)
+	$(BIN)/ruff format $(FILES)
+
+bench-install: .venv/.bench
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.core: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[$*]"
+	touch $@
