@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from tolman.core.actions import ActionLayout, ActionPart
-from tolman.core.spaces import Array
+from tolman.core.spaces import Array, Leaf
 from tolman.nn.constants import constant
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -18,6 +18,13 @@ def _inward(bound: Array, direction: float) -> Array:
     narrow = bound.clip(-_LARGEST, _LARGEST).astype(np.float32)
     outside = (narrow < bound) if direction > 0 else (narrow > bound)
     return np.where(outside, np.nextafter(narrow, np.float32(direction * np.inf)), narrow)
+
+
+def _limits(leaf: Leaf) -> tuple[Array, Array]:
+    """Flat float32 bounds, within which a value stays finite when cast to the leaf's dtype."""
+    most = float(np.finfo(np.float16).max) if leaf.dtype == np.float16 else 2.0**62
+    low, high = (bound.ravel().astype(np.float64) for bound in (leaf.low, leaf.high))
+    return _inward(low.clip(min=-most), +1), _inward(high.clip(max=most), -1)
 
 
 class _Part(nn.Module):
@@ -32,12 +39,13 @@ class _Part(nn.Module):
         else:
             scale, shift = part.scale_and_shift()
             self.scale, self.shift = constant(scale, np.float32), constant(shift, np.float32)
-            self.low = constant(_inward(part.low.clip(min=-(2.0**62)), +1), np.float32)
-            self.high = constant(_inward(part.high.clip(max=2.0**62), -1), np.float32)
-        self.partial = len(part.learned) < part.leaf.size
+            low, high = _limits(part.leaf)
+            self.low = constant(low[part.learned], np.float32)
+            self.high = constant(high[part.learned], np.float32)
+        self.partial = len(part.learned) < max(part.leaf.size, 1)
         if self.partial:
             learned = np.isin(np.arange(part.leaf.size), part.learned)
-            fixed = part.fixed if self.integer else _inside(part)
+            fixed = part.fixed if self.integer else np.float32(part.fixed).clip(*_limits(part.leaf))
             self.learned = constant(learned, bool)
             self.order = constant((learned.cumsum() - 1).clip(min=0))
             self.fixed = constant(fixed, np.int64 if self.integer else np.float32)
@@ -57,11 +65,6 @@ class _Part(nn.Module):
         return x.reshape((*lead, *self.shape))
 
 
-def _inside(part: ActionPart) -> Array:
-    low, high = (bound.ravel().astype(np.float64) for bound in (part.leaf.low, part.leaf.high))
-    return part.fixed.astype(np.float32).clip(_inward(low, +1), _inward(high, -1))
-
-
 class ActionMap(nn.Module):
     """Scales, clips, offsets and fills in fixed components. Leaves come out float32 or int64."""
 
@@ -69,6 +72,9 @@ class ActionMap(nn.Module):
         super().__init__()
         self.names = [part.leaf.name for part in layout.parts]
         self.parts = nn.ModuleList(_Part(part, layout.continuous) for part in layout.parts)
+        continuous = [part.leaf for part in layout.parts if not part.discrete]
+        # No float32 lies within these bounds, so they need clipping again in their own dtype.
+        self.too_narrow = [leaf for leaf in continuous if np.greater(*_limits(leaf)).any()]
 
     def forward(self, action: Tensor) -> dict[str, Tensor]:
         return {name: part(action) for name, part in zip(self.names, self.parts, strict=True)}

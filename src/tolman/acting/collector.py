@@ -44,12 +44,11 @@ class Role:
         self._validator = Validator(policy.spec, policy.layout, self._describe)
         self._reserved = 0
 
-    def _describe(self, stream: int) -> str:
+    def _describe(self, stream: int, after_end: bool) -> str:
         row = self.tally.totals[stream] if stream < len(self.tally.totals) else np.zeros(4)
         who = f"Copy {stream}" if self._copies else f"Agent {stream} of role {self._name}"
-        return (
-            f"{who}, at step {int(row[LENGTH] + row[OPEN])} of its episode {int(row[NUMBER]) + 1}"
-        )
+        step = 0 if after_end else int(row[LENGTH] + row[OPEN])
+        return f"{who}, at step {step} of its episode {int(row[NUMBER]) + 1 + after_end}"
 
     def _reserve(self) -> None:
         self._reserved = len(self.tally.totals)
@@ -70,7 +69,7 @@ class Role:
         if step.ended is not None:
             self._validator.check(step.ended)
         if step.deciding is not None:
-            self._validator.check(step.deciding)
+            self._validator.check(step.deciding, step.ended)
 
     def receive(self, step: Step, episodes: list[Episode], admit: Admit | None) -> int:
         """Write a step's rows, and return the number of transitions that they complete."""

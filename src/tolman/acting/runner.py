@@ -35,6 +35,7 @@ class _Buffers:
         self.stored = staged(policy.stored_columns)
         leaves = spec.actions.leaves
         self.acted = staged({leaf.name: ((*spec.team, *leaf.shape), leaf.dtype) for leaf in leaves})
+        self.too_narrow = policy.action_map.too_narrow
         self.remote = device.type != "cpu"
 
     @torch.no_grad()
@@ -108,6 +109,9 @@ class Runner:
         if buffers.remote:
             for staging in (buffers.acted, buffers.stored, buffers.kept):
                 staging.download()
+        for leaf in buffers.too_narrow:
+            array = buffers.acted.arrays[leaf.name]
+            array.clip(leaf.low, leaf.high, out=array)
         for name, array in self.memory.items():
             array[streams] = buffers.kept.arrays[name][:size]
         if size == self.width:

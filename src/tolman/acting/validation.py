@@ -14,6 +14,8 @@ from tolman.core.spec import Spec
 from tolman.core.streams import Deciding, Ended
 from tolman.runtime.jit import jit
 
+Describe = Callable[[int, bool], str]  # a stream, and whether its row follows an episode's end
+
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -26,17 +28,18 @@ def _all_finite(values: Array) -> bool:
 
 
 class Validator:
-    def __init__(self, spec: Spec, layout: ActionLayout, describe: Callable[[int], str]) -> None:
+    def __init__(self, spec: Spec, layout: ActionLayout, describe: Describe) -> None:
         self._floats = [name for name, (_, kind) in spec.seen_columns().items() if kind.kind == "f"]
         self._layout, self._masked, self._describe = layout, spec.masked, describe
 
-    def check(self, rows: Deciding) -> None:
+    def check(self, rows: Deciding, ended: Ended | None = None) -> None:
+        """`ended` holds the episodes that end in the same step, before `rows`."""
         if not _all_finite(rows.reward):
-            self._refuse(rows, "reward", rows.reward)
+            self._refuse(rows, ended, "reward", rows.reward)
         for name in self._floats:
             values = rows.seen[name]
             if not _all_finite(values if values.itemsize > 2 else values.astype(np.float32)):
-                self._refuse(rows, name, values)
+                self._refuse(rows, ended, name, values)
         if self._masked:
             stuck = self._layout.starved(rows.seen["mask"])
             if "present" in rows.seen:
@@ -45,15 +48,18 @@ class Validator:
                 rows.seen["mask"][stuck] = True
             elif stuck.any():
                 raise EnvError(
-                    f"{self._describe(rows.streams[stuck.argmax()])}: the mask leaves no legal "
+                    f"{self._place(rows.streams[stuck.argmax()], ended)}: the mask leaves no legal "
                     "action. End the episode there, or keep one action legal."
                 )
 
-    def _refuse(self, rows: Deciding, name: str, values: Array) -> None:
+    def _place(self, stream: int, ended: Ended | None) -> str:
+        return self._describe(stream, ended is not None and stream in ended.streams)
+
+    def _refuse(self, rows: Deciding, ended: Ended | None, name: str, values: Array) -> None:
         row, *place = np.argwhere(~(np.abs(values.astype(np.float64)) <= _LARGEST))[0].tolist()
         value = float(values[(row, *place)])
         shown = "NaN" if math.isnan(value) else "infinite" if math.isinf(value) else f"{value:g}"
         raise EnvError(
-            f"{self._describe(rows.streams[row])}: {name}{place or ''} is {shown}. "
+            f"{self._place(rows.streams[row], ended)}: {name}{place or ''} is {shown}. "
             "Nothing was learned from it. Fix the environment; `tolman check` can help."
         )

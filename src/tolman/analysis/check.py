@@ -16,9 +16,10 @@ from tolman.core.config import NetConfig
 from tolman.core.global_random import seeded_globals
 from tolman.core.inputs import IMAGES, Input, cnn_kind, plan_inputs
 from tolman.core.spaces import Array, Arrays, Leaf
-from tolman.core.spec import AGENT, Spec
+from tolman.core.spec import AGENT, MASK_KEY, Spec
 from tolman.core.streams import Env
 from tolman.envs.copy import construct
+from tolman.envs.masks import find_mask, mask_method
 from tolman.envs.source import Source, time_limit
 
 MAX_SECONDS = 10.0
@@ -45,13 +46,24 @@ class Report:
 class _Inspector(gym.Wrapper[Any, Any, Any, Any]):
     """Sees observations before the slab casts and broadcasts them."""
 
-    def __init__(self, env: gym.Env[Any, Any], errors: Problems) -> None:
+    def __init__(self, env: gym.Env[Any, Any], errors: Problems, masks: bool) -> None:
         super().__init__(env)
         self._leaves = Spec(env.observation_space, env.action_space).observations.leaves
-        self._errors = errors
+        self._errors, self._masks, self._unmasked = errors, masks, False
+
+    def reset(self, **options: Any) -> Any:
+        result = self.env.reset(**options)
+        if self._masks and isinstance(result, tuple) and len(result) == 2:
+            self._unmasked = find_mask(*result, mask_method(self.env)) is None
+        return result
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
+        if self._unmasked and len(result) == 5 and MASK_KEY in (result[4] or ()):
+            self._errors["late mask"] = (
+                "There is a mask from step, but none from reset, so masks would be ignored. "
+                f'Put "{MASK_KEY}" in the info of reset too.'
+            )
         for leaf in self._leaves:
             value = np.asarray(leaf.pick(result[0]))
             if value.shape != leaf.shape:
@@ -65,6 +77,8 @@ class _Inspector(gym.Wrapper[Any, Any, Any, Any]):
 
 def _encoding(part: Input, stack: int, net: NetConfig) -> str:
     shape = part.shape(stack)
+    if net.encoder:
+        return f"read as {part.layout}, with shape {shape}: {net.encoder}"
     if part.layout in IMAGES:
         size = f"{shape[1]}x{shape[2]} with {shape[0]} channels"
         return f"image read as {part.layout}, {size}: {cnn_kind(net.cnn, shape)} CNN"
@@ -118,7 +132,8 @@ def check(source: Source, net: NetConfig, steps: int) -> Report:
         layout = ActionLayout(spec.actions, config.control, config.fixed)
         inputs = plan_inputs(spec.observations, config)
         parts = [f"{layout.continuous} continuous"] * bool(layout.continuous)
-        parts += [f"discrete branches of {layout.branches}"] * bool(layout.branches)
+        choices = " x ".join(map(str, layout.branches))
+        parts += [f"{choices} discrete choices"] * bool(layout.branches)
         report = Report(
             str(spec.observation_space),
             str(spec.action_space),
@@ -130,7 +145,7 @@ def check(source: Source, net: NetConfig, steps: int) -> Report:
         if unbounded := layout.unbounded():
             warnings["bounds"] = f"{', '.join(unbounded[:8])} has no finite bounds."
         _play(env, spec, layout, steps, report, errors, warnings)
-    if report.episodes == 0:
+    if report.episodes == 0 and "mask" not in errors:
         warnings["ends"] = f"No episode ended in {report.steps:,} steps."
     report.errors, report.warnings = list(errors.values()), list(warnings.values())
     return report
@@ -144,7 +159,7 @@ def _open(source: Source, errors: Problems, warnings: Problems) -> Env:
         warnings["limit"] = (
             "There is no time limit. If a poor policy can go on for ever, set env.time_limit."
         )
-    return source.copies_of(_Inspector(single, errors), source.single, 1)
+    return source.copies_of(_Inspector(single, errors, source.config.masks), source.single, 1)
 
 
 def _play(
@@ -180,7 +195,8 @@ def _play(
             rewards |= set(arrived.reward.tolist()) if report.steps else set()
         mask = rows.seen.get("mask")
         if mask is not None and layout.starved(mask).any():
-            errors.setdefault("mask", f"The mask leaves no legal action at step {report.steps}.")
+            errors["mask"] = f"The mask leaves no legal action at step {report.steps}."
+            break
         actions = _random_actions(layout, mask, len(rows.streams), random)
         acting, began = rows.streams.copy(), time.perf_counter()
         step = env.step({AGENT: (acting, actions)})[AGENT]
@@ -196,7 +212,7 @@ def _play(
             over = step.ended.streams if goes_on is None else step.ended.streams[~goes_on]
             returns += running[over].tolist()
             running[over] = 0
-    report.steps_per_second, report.episodes = report.steps / spent, len(returns)
+    report.steps_per_second, report.episodes = report.steps / (spent or 1), len(returns)
     report.random_return = float(np.mean(returns)) if returns and "reward" not in errors else None
     if rewards == {0.0}:
         warnings["sparse"] = (

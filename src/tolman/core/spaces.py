@@ -82,7 +82,7 @@ class Tree:
 
 
 def _member(leaf: Leaf, batch: Array, index: int) -> Any:
-    return batch[index] if type(leaf.space) is spaces.Discrete else np.array(batch[index])
+    return batch[index] if isinstance(leaf.space, spaces.Discrete) else np.array(batch[index])
 
 
 def _join(space: Space, values: Iterator[Any]) -> Any:

@@ -10,7 +10,7 @@ import gymnasium as gym
 
 from tolman.core.spec import AGENT
 from tolman.core.streams import Actions, Env, Step
-from tolman.envs.copy import Copy, Factory, construct
+from tolman.envs.copy import Copy, Factory, construct, refuse_shared
 from tolman.envs.slab import Slab
 
 
@@ -27,6 +27,9 @@ class Copies(Env):
         try:
             for index in range(1, self.streams):
                 self._copies.append(Copy(construct(factory, index), index, slab))
+            built: set[int] = set()
+            for copy in self._copies:
+                refuse_shared(copy.env, built)
         except BaseException:
             self.close()
             raise

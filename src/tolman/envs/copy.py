@@ -8,12 +8,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from tolman.core.errors import EnvError, TolmanError
+from tolman.core.errors import EnvError, TolmanError, UsageError
 from tolman.core.seeds import derive_seed
 from tolman.core.spaces import Arrays
 from tolman.core.spec import Spec
 from tolman.envs import snapshots
-from tolman.envs.legacy import NEW_API
+from tolman.envs.legacy import NEW_API, Legacy
 from tolman.envs.masks import find_mask, flatten_mask, mask_method
 from tolman.envs.slab import GOES_ON, LIFE_LOST, TERMINAL, TRUNCATED, Slab
 
@@ -35,6 +35,18 @@ def construct(factory: Callable[[], Any], index: int) -> Any:
         raise
     except Exception as error:
         raise failure(index, "its constructor", error) from error
+
+
+def refuse_shared(env: gym.Env[Any, Any], seen: set[int]) -> None:
+    """`seen` gathers the identities of the copies that this process has built."""
+    core = env.unwrapped
+    identity = id(core.env if isinstance(core, Legacy) else core)
+    if identity in seen:
+        raise UsageError(
+            "The environment's function returns the same object every time, so its copies would "
+            "disturb each other. Build a new one in each call, or pass the object itself."
+        )
+    seen.add(identity)
 
 
 def _reset(env: gym.Env[Any, Any], seed: int) -> tuple[Any, Any]:
@@ -127,6 +139,8 @@ class Copy:
             self._write(slab.final, observation, info)
             slab.end[index] = TERMINAL if terminated else TRUNCATED
             slab.notes[index] = slab.note_keys.close(self._sums, info)
+        except UsageError:  # from Tolman's own wrappers, such as a video that cannot be written
+            raise
         except Exception as error:
             raise failure(index, f"step {self._length} of its episode", error) from error
         self._episode += 1

@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from tolman.core.actions import branch_sizes
-from tolman.core.spaces import Array, Tree
+from tolman.core.spaces import Array, Leaf, Tree
 from tolman.core.spec import MASK_KEY
 
 
@@ -31,22 +32,45 @@ def find_mask(observation: Any, info: Any, method: Callable[[], Any] | None = No
 
 
 def flatten_mask(mask: Any, actions: Tree, size: int) -> Array:
-    """One flag for each choice of each branch, from one array or from nested arrays."""
-    if isinstance(mask, Mapping):
-        discrete = [leaf for leaf in actions.leaves if len(branch_sizes(leaf))]
-        mask = [leaf.pick(mask) for leaf in discrete]
+    """One flag for each choice of each branch, from one array or arrays nested as the space."""
     flat = _flat(mask)
-    if len(flat) != size:
-        raise ValueError(
-            f"the action mask has {len(flat)} entries, but {actions.space} needs {size}: one for "
-            "each choice of each discrete component"
-        )
+    if flat is not None and len(flat) == size:
+        return flat
+    if isinstance(mask, Mapping | tuple) and actions.leaves[0].path:
+        return np.concatenate([_leaf_mask(mask, leaf) for leaf in actions.leaves])
+    raise _misfit(flat, str(actions.space), size)
+
+
+def _leaf_mask(mask: Any, leaf: Leaf) -> Array:
+    """None leaves every choice legal, as in Gymnasium. A `Box` may also be left out."""
+    size = int(branch_sizes(leaf).sum())
+    try:
+        part = leaf.pick(mask)
+    except (KeyError, IndexError, TypeError):
+        if not isinstance(leaf.space, spaces.Box):
+            raise ValueError(f"the action mask has no part for {leaf.name}") from None
+        part = None
+    flat = np.ones(size, bool) if part is None or not size else _flat(part)
+    if flat is None or len(flat) != size:
+        raise _misfit(flat, leaf.name, size)
     return flat
 
 
-def _flat(mask: Any) -> Array:
+def _misfit(flat: Array | None, name: str, size: int) -> ValueError:
+    found = "is a dict" if flat is None else f"has {len(flat)} entries"
+    return ValueError(
+        f"the action mask {found}, but {name} needs {size}: one for each choice of each discrete "
+        "component"
+    )
+
+
+def _flat(mask: Any) -> Array | None:
+    """None if it holds a dict, whose parts only the action space can put in order."""
     if isinstance(mask, np.ndarray) and mask.dtype != object:
         return mask.ravel() != 0
+    if isinstance(mask, Mapping):
+        return None
     if isinstance(mask, list | tuple | np.ndarray):
-        return np.concatenate([_flat(part) for part in mask] or [np.zeros(0, bool)])
+        parts = [flat for part in mask if (flat := _flat(part)) is not None]
+        return np.concatenate([np.zeros(0, bool), *parts]) if len(parts) == len(mask) else None
     return np.zeros(0, bool) if mask is None else np.asarray(mask).ravel() != 0

@@ -26,12 +26,14 @@ def autoreset_mode(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:
 
 def _row(batched: Any, index: int) -> Any:
     """One copy's part of a batched info or mask."""
+    if isinstance(batched, tuple):
+        return tuple(_row(part, index) for part in batched)
     if not isinstance(batched, Mapping):
         return batched[index]
     return {
         key: _row(value, index)
         for key, value in batched.items()
-        if not (key.startswith("_") and key[1:] in batched)
+        if not (str(key).startswith("_") and key[1:] in batched)
         and (f"_{key}" not in batched or batched[f"_{key}"][index])
     }
 
@@ -39,10 +41,15 @@ def _row(batched: Any, index: int) -> Any:
 def _batched_mask_method(env: Any) -> Callable[[], Any] | None:
     inner = env.unwrapped
     if (method := mask_method(env)) is not None:
-        return method
+        return lambda: _by_copy(method())
     if hasattr(inner, "call") and all(inner.call("has_wrapper_attr", "action_masks")):
-        return lambda: inner.call("action_masks")
+        return lambda: _by_copy(inner.call("action_masks"))
     return None
+
+
+def _by_copy(masks: Any) -> Any:
+    """A method's tuple has one item a copy, unlike a batched `Tuple` space."""
+    return list(masks) if isinstance(masks, tuple) else masks
 
 
 class Vector(Env):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import traceback
 from contextlib import suppress
@@ -12,35 +13,66 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import cloudpickle
+import psutil
 
-from tolman.core.global_random import seed_globals
+from tolman.core.global_random import get_globals, seed_globals, set_globals
 from tolman.core.seeds import derive_seed
-from tolman.envs.copy import Copy, construct
+from tolman.envs.copy import Copy, construct, refuse_shared
 from tolman.envs.slab import Slab
+
+
+def descendants(pid: int) -> list[psutil.Process]:
+    """The processes that a worker's environments have started, such as simulators."""
+    with suppress(psutil.Error):
+        return psutil.Process(pid).children(recursive=True)
+    return []
+
+
+def kill(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
 
 
 def _leave_with_parent() -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()
+    kill(descendants(os.getpid()))
     os._exit(1)
+
+
+def _leave_signals_to_parent() -> None:
+    """The parent saves first, and then closes its workers."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A simulator would inherit SIG_IGN, and its environment could then not terminate it.
+    signal.signal(signal.SIGTERM, lambda number, frame: None)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+
+
+def _seed(seed: int) -> None:
+    """Forked workers would otherwise all draw the same numbers."""
+    seed_globals(seed)
+    if (torch := sys.modules.get("torch")) is not None:
+        torch.default_generator.manual_seed(seed)
 
 
 def serve(pipe: Connection[Any, Any], buffer: Any, plan: Any, indices: range, seed: int) -> None:
     """Each order is carried out for the copies that are due, and answered with (ok, results)."""
-    for number in (signal.SIGINT, signal.SIGTERM):  # the parent saves first, and then closes us
-        signal.signal(number, signal.SIG_IGN)
+    _leave_signals_to_parent()
     threading.Thread(target=_leave_with_parent, daemon=True).start()
     multiprocessing.current_process().daemon = False  # an environment may start processes
-    seed_globals(seed)  # or forked workers would all draw the same numbers
+    _seed(seed)
     copies: dict[int, Copy] = {}
+    built: set[int] = set()
     try:
         factory, spec, total, notes = cloudpickle.loads(plan) if isinstance(plan, bytes) else plan
         slab = Slab(spec, total, notes, buffer)
         while (message := pipe.recv()) is not None:
             order, argument = message
             if order == "reset":
-                seed_globals(derive_seed(argument, "worker", indices.start))
+                _seed(derive_seed(argument, "worker", indices.start))
             results: list[Any] = []
             for index in indices:
                 if not slab.due[index]:
@@ -49,12 +81,16 @@ def serve(pipe: Connection[Any, Any], buffer: Any, plan: Any, indices: range, se
                     copies[index].step()
                 elif order == "build":
                     copies[index] = Copy(construct(factory, index), index, slab)
+                    refuse_shared(copies[index].env, built)
                 elif order == "reset":
                     copies[index].reset(argument)
                 elif order == "snapshot":
-                    results.append(copies[index].snapshot())
+                    results.append(copies[index].snapshot() | {"globals": get_globals()})
                 else:
-                    results.append(copies[index].restore(argument[index - indices.start]))
+                    saved = argument[index - indices.start]
+                    results.append(copies[index].restore(saved))
+                    if "globals" in saved:  # a run saved without workers has none
+                        set_globals(saved["globals"])
                 slab.due[index] = False
             pipe.send((True, results))
     except Exception as error:

@@ -21,7 +21,7 @@ from tolman.core.spec import AGENT, Spec
 from tolman.core.streams import Actions, Env, Step
 from tolman.envs.copy import Factory
 from tolman.envs.slab import NoteKeys, Slab
-from tolman.envs.worker import serve
+from tolman.envs.worker import descendants, kill, serve
 
 STARTUP_SECONDS = 120.0  # the least that a worker gets to import and build its copies
 CLOSE_SECONDS = 3.0
@@ -46,9 +46,12 @@ class _Worker:
         mine = due[self.indices.start : self.indices.stop]
         left, since = None, time.monotonic()
         while not wait([self.pipe, self.process.sentinel], min(patience / 4, 1.0)):
+            if not self.process.is_alive():  # a process that it forked can hold both handles open
+                break
             if left != (left := np.count_nonzero(mine)):
                 since = time.monotonic()
             elif time.monotonic() - since > patience:
+                self.stop(0)
                 raise EnvError(
                     f"Worker {self.number} hangs: copy {self.indices[mine.argmax()]} has not "
                     f"answered for {patience:g} s. If it is just slow, raise env.timeout."
@@ -70,7 +73,9 @@ class _Worker:
 
     def stop(self, grace: float) -> None:
         self.process.join(grace)
+        started = descendants(self.process.pid) if self.process.is_alive() else []
         self.process.kill()
+        kill(started)
         self.process.join()
         self.pipe.close()
 
@@ -146,7 +151,7 @@ class Workers(Env):
         return {AGENT: Step(step.deciding, step.ended, np.array(lost)) if lost else step}
 
     def _replace(self, worker: _Worker, error: EnvError) -> None:
-        worker.stop(0)
+        worker.stop(CLOSE_SECONDS)  # after an error, it closes its copies
         if self._restarts >= self._config.restarts:
             raise error
         self._restarts += 1

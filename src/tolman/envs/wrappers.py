@@ -26,7 +26,7 @@ class RepeatAction(gym.Wrapper[Any, Any, Any, Any]):
         total = 0.0
         for _ in range(self.times):
             observation, reward, terminated, truncated, info = self.env.step(action)
-            total += float(reward)
+            total += reward.item() if hasattr(reward, "item") else float(reward)
             if terminated or truncated:
                 break
         return observation, total, terminated, truncated, info
