@@ -1,0 +1,95 @@
+"""Runs at a tiny size, and what their algorithm gets to learn from."""
+
+import csv
+import uuid
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+import tolman
+from tolman.core.spec import AGENT
+from tolman.data.view import View, Window
+from tolman.envs.naming import name_env
+from tolman.training import launch, settings
+from tolman.training.display import Display
+from tolman.training.learner import training_window
+
+ALGORITHMS = ("ppo", "dqn", "sac")
+
+
+def tiny(algorithm, changes=None):
+    base = {"steps": 48, "envs": 2, "quiet": True, "device": "cpu", "compile": "off"}
+    base |= {"eval.every": 0, "log.tensorboard": False, "algo.batch_size": 16}
+    base |= {"net.hidden": (8,), "net.features": 8, "net.memory_size": 8, "net.sequence": 4}
+    if algorithm == "ppo":
+        base |= {"algo.rollout": 8, "algo.epochs": 1}
+    else:
+        base |= {"replay.warmup": 16, "replay.capacity": 512, "algo.update_every": 8}
+    return base | (changes or {})
+
+
+def train(algorithm, env, changes=None, **keywords):
+    out = {"out": uuid.uuid4().hex[:8]}
+    return tolman.train(algorithm, env, **keywords, **tiny(algorithm, out | (changes or {})))
+
+
+def flags(algorithm, changes=None):
+    words = []
+    for name, value in tiny(algorithm, changes).items():
+        if isinstance(value, dict):
+            value = tuple(f"{key}={item}" for key, item in value.items())
+        values = value if isinstance(value, tuple) else (value,)
+        words += [f"--{name.replace('_', '-')}", *map(str, values)]
+    return words
+
+
+def episodes(agent):
+    """The return and length of each training episode."""
+    with (agent.run / "episodes.csv").open() as file:
+        return [(float(row["return"]), int(row["length"])) for row in csv.DictReader(file)]
+
+
+@contextmanager
+def collected(env, steps, changes=None, algorithm="dqn"):
+    """A run that has collected `steps` transitions, and has not learned yet."""
+    name, live = name_env(env)
+    given = tiny(algorithm, changes) | {"algorithm": algorithm, "env.id": name}
+    recipe = settings.gather({}, given)
+    with launch.open_session(recipe, launch.source_of(recipe.config, live), Display(True)) as run:
+        run.start_episodes()
+        while run.clock.steps < steps:
+            run.clock.steps += run.collector.step()
+        yield run
+
+
+def every_row(run, window=None):
+    """A batch with each stored row as an anchor, as the algorithm's update would get it."""
+    algorithm, store = run.algorithms[AGENT], run.learners[AGENT].store
+    anchors = np.arange(store.oldest, store.count)
+    window = window or training_window(algorithm)
+    view = View(store, algorithm.setup.spec, window, len(anchors), torch.device("cpu"))
+    view.read(anchors, 1.0)
+    return algorithm.perceive(view.batch())
+
+
+class Transition(NamedTuple):
+    before: float
+    after: float
+    reward: float
+    discount: float
+
+
+def transitions(run, leaf="obs"):
+    """Every transition that can be learned from, under a gamma of 0.5."""
+    batch = every_row(run, Window(gamma=0.5))
+    seen, valid = batch.seen[leaf], batch.valid > 0
+    columns = batch.now(seen), batch.next(seen), batch.reward, batch.discount
+    values = [column[valid].flatten().tolist() for column in columns]
+    return [Transition(*row) for row in zip(*values, strict=True)]
+
+
+def counted(length=3, last_discount=0.0):
+    """The transitions of a `Counter`."""
+    return {(n - 1, n, n, 0.5 if n < length else last_discount) for n in range(1, length + 1)}
