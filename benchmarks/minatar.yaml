@@ -3,6 +3,6 @@ steps: 300_000
 envs: 4
 env: {id: "benchmarks/minatar_breakout.py:Breakout", steadiness: true}
 net: {cnn: small, features: 0, hidden: [128]}
-algo: {batch_size: 32, update_every: 4, target_every: 1000, lr: 1e-3}
+algo: {batch_size: 32, update_every: 4, target_every: 1000, lr: 1e-3, normalize_reward: false}
 explore: {epsilon_end: 0.05, fraction: 0.2}
 eval: {every: 10_000, episodes: 20}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 import warnings
 from collections.abc import Callable
@@ -86,9 +87,10 @@ def build(name: str, kwargs: dict[str, Any], time_limit: bool = True) -> Any:
     spec = find_spec(name)
     if spec is None:
         return builder(name)(**kwargs)
-    if not issubclass(found if isinstance(found := builder(name), type) else gym.Env, gym.Env):
+    found = builder(name)
+    if isinstance(found, type) and not issubclass(found, gym.Env):
         env = found(**(spec.kwargs | kwargs))  # `make` refuses the classes of old Gym
-        env.spec = spec
+        env.spec = spec if time_limit else dataclasses.replace(spec, max_episode_steps=None)
         return env
     limit: dict[str, Any] = {} if time_limit else {"max_episode_steps": -1}
     with warnings.catch_warnings():

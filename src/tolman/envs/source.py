@@ -160,10 +160,15 @@ class Source:
 
     def for_evaluation(self, copies: int, most_steps: int) -> Env:
         built = construct(lambda: self._build(copies=copies), 0)
+        make = self._build
+        if isinstance(built, VectorEnv) and hasattr(built, "env_fns"):
+            built.close()
+            make = built.env_fns[0]
+            built = construct(make, 0)
         if isinstance(built, VectorEnv | Env):
             return self._adapt(built)
         first = construct(lambda: self._wrap(built, most_steps), 0)
-        return self.copies_of(first, lambda: self.single(None, most_steps), copies)
+        return self.copies_of(first, lambda: self._wrap(make(), most_steps), copies)
 
     def copies_of(
         self, first: Single, factory: Callable[[], Single], copies: int, borrowed: bool = False

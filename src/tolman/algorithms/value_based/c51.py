@@ -26,7 +26,6 @@ from tolman.runtime.noise import Noise
 
 @dataclass(frozen=True, kw_only=True)
 class C51Config(GreedyTargetConfig):
-    normalize_reward: bool = True
     atoms: Annotated[int, Range(2, 1024)] = 51
     """Returns on the support."""
     v_min: float = -10.0

@@ -22,6 +22,7 @@ from tolman.runtime.noise import Noise
 
 @dataclass(frozen=True, kw_only=True)
 class FQFConfig(GreedyTargetConfig):
+    normalize_reward: bool = False
     batch_size: BatchSize = 64
     fractions: Annotated[int, Range(2, 1024)] = 8
     """Fractions proposed for each state."""

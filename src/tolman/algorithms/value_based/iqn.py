@@ -25,6 +25,7 @@ from tolman.runtime.noise import Noise
 
 @dataclass(frozen=True, kw_only=True)
 class IQNConfig(GreedyTargetConfig):
+    normalize_reward: bool = False
     batch_size: BatchSize = 64
     samples: Annotated[int, Range(1, 1024)] = 8
     """Fractions drawn for each prediction, and as many for its target."""

@@ -25,6 +25,7 @@ from tolman.runtime.noise import Noise
 
 @dataclass(frozen=True, kw_only=True)
 class MaxSQNConfig(QLearningConfig):
+    normalize_reward: bool = False
     alpha: Positive = 0.1
     """Temperature at the start: the weight of entropy against reward."""
     learn_alpha: bool = True

@@ -21,6 +21,7 @@ from tolman.runtime.noise import Noise
 
 @dataclass(frozen=True, kw_only=True)
 class QRDQNConfig(GreedyTargetConfig):
+    normalize_reward: bool = False
     quantiles: Annotated[int, Range(1, 1024)] = 32
     """Quantiles of each return distribution."""
     kappa: NonNegative = 1.0

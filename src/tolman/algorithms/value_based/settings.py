@@ -19,6 +19,9 @@ class QLearningConfig(OffPolicyConfig):
     lr_final: NonNegative = 0.1
     clip_grad_norm: NonNegative = 10.0
     normalize_obs: bool = True
+    # Unscaled, the rare large errors at terminals fall in the flat tail of the Huber loss, and
+    # Q values creep past any possible return.
+    normalize_reward: bool = True
     update_every: Count = 2
     target_every: Whole = 250
 

@@ -24,6 +24,7 @@ from tolman.runtime.noise import Noise
 
 @dataclass(frozen=True, kw_only=True)
 class SQLConfig(QLearningConfig):
+    normalize_reward: bool = False
     alpha: Positive = 0.1
     """Temperature: the weight of entropy against reward."""
 
