@@ -28,6 +28,6 @@ def test_an_algorithm_outside_the_package_passes_the_contract(check, tmp_path):
 
 def test_the_corridor_is_walked_without_a_wasted_step():
     corridor = f"{EXAMPLES / 'corridor.py'}:Corridor"
-    agent = tolman.train("ppo", corridor, steps=3000, eval={"every": 0}, quiet=True)
+    agent = tolman.train("ppo", corridor, steps=8000, eval={"every": 0}, quiet=True)
     result = agent.evaluate(2)
     assert (result.lengths, result.success_rate) == ([8, 8], 1)

@@ -64,7 +64,8 @@ def torch_settings(threads: int) -> Iterator[None]:
     torch.set_flush_denormal(True)
     cudnn.deterministic = True
     try:
-        yield
+        with torch.inference_mode(False), torch.enable_grad():  # the caller may have it off
+            yield
     finally:
         torch.set_num_threads(before)
         torch.set_flush_denormal(flushing)

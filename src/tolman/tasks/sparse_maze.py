@@ -23,7 +23,7 @@ COLOURS = {"#": (60, 60, 70), "G": (40, 180, 90), "agent": (230, 90, 40), "floor
 
 
 class SparseMaze(gym.Env[Any, Any]):
-    """Walk from S to G, 37 steps away, for a reward of 1. The observation is the cell's number."""
+    """Walk from S to G, 38 steps away, for a reward of 1. The observation is the cell's number."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
 

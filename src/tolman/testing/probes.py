@@ -68,7 +68,7 @@ class Noisy(gym.Env[Any, Any]):
         if not self.action_space.contains(action):
             raise ValueError(f"{action!r} is outside {self.action_space}")
         choices = [c for x in self._discrete for c in np.ravel(np.asarray(x.pick(action)) - x.low)]
-        if not all(legal[choice] for legal, choice in zip(self._legal, choices, strict=True)):
+        if not all(legal[int(choice)] for legal, choice in zip(self._legal, choices, strict=True)):
             raise ValueError(f"{action!r} is illegal")
         self._steps += 1
         observation, info = self._observe()

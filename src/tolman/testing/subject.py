@@ -31,7 +31,7 @@ from tolman.training.display import Display
 from tolman.training.learner import training_window
 from tolman.training.session import Session
 
-MEMORY: Settings = {"net.memory": "gru", "net.sequence": 4, "net.burn_in": 2, "net.memory_size": 8}
+MEMORY: Settings = {"net.memory": "gru", "net.sequence": 4, "net.memory_size": 8}
 HISTORY: Settings = {"env.stack": 2, "env.previous_action": True}
 STEPS = 96
 
@@ -73,6 +73,7 @@ class Subject:
         base |= {"net.hidden": (16,), "net.features": 8, "algo.batch_size": 16}
         if self.off_policy:
             base |= {"replay.warmup": 16, "replay.capacity": 48, "algo.update_every": 8}
+            base |= {"net.burn_in": 2}
             base |= {"algo.target_every": 24} if self._found[1].Config.target_every else {}
         else:
             base |= {"algo.rollout": 8, "algo.epochs": 2}

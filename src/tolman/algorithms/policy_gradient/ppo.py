@@ -24,6 +24,7 @@ from tolman.runtime.noise import Noise
 class PPOConfig(OnPolicyConfig):
     lr: NonNegative = 1e-3
     lr_schedule: Shape = "linear"
+    lr_final: NonNegative = 0.1
     optimizer_eps: Positive = 1e-5
     clip_grad_norm: NonNegative = 0.5
     normalize_obs: bool = True

@@ -1,0 +1,112 @@
+"""Write the result files into docs/results.md and its pictures: python -m benchmarks.tables."""
+
+from __future__ import annotations
+
+import re
+import statistics
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.records import HERE, load
+from benchmarks.scores import ROWS
+
+PAGE = HERE.parent / "docs" / "results.md"
+MINATAR = [name for name in ROWS if name.startswith("minatar-")]
+
+
+def table(header: str, rows: Iterable[Iterable[object]]) -> str:
+    lines = [header.split("|"), ["---"] * (header.count("|") + 1), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def _each(results: list[dict[str, Any]], key: str, form: str = ".4g") -> str:
+    return ", ".join(format(result[key], form) if key in result else "" for result in results)
+
+
+def _verdict(row: dict[str, Any], results: list[dict[str, Any]]) -> str:
+    median = statistics.median(result["best"] for result in results)
+    if len(results) < row.get("seeds", 1):
+        return "seeds missing"
+    if "target" in row:
+        return f"≥ {row['target']:g}: {'met' if median >= row['target'] else '**missed**'}"
+    if "below" in row:
+        return f"< {row['below']:g}: {'met' if median < row['below'] else '**missed**'}"
+    return ""
+
+
+def scores() -> str:
+    rows = []
+    for name, row in ROWS.items():
+        results = [x for x in load(f"scores/{name}.*").values() if x["train"] == row["train"]]
+        if results:
+            figures = _each(results, "best"), _each(results, "latest"), _verdict(row, results)
+            steps = ", ".join(f"{result['steps'] / 1000:.0f}k" for result in results)
+            cost = f"{statistics.median(result['cpu_seconds'] for result in results):.0f}"
+            rows.append([name, f"`{row['train']}`", *figures, steps, results[0]["episodes"], cost])
+    return table("Row|`tolman train`|Best|Latest|Target|Steps run|Episodes|CPU s", rows)
+
+
+def speed() -> str:
+    def median(speeds: list[float], threads: int) -> str:
+        return f"{statistics.median(speeds):,.0f} ({threads})"
+
+    rows = [
+        [
+            name,
+            median(x["tolman"], x["tolman_threads"]),
+            median(x["peer"], x["peer_threads"]),
+            f"**{x['ratio']:.1f}x**",
+            f"{x['needed']:g}x: {'met' if x['ratio'] >= x['needed'] else '**missed**'}",
+            f"{x['tolman_eager']:,.0f}",
+            f"{x['cold_start']:.0f} / {x['warm_start']:.1f} / {x['peer_start']:.1f}",
+        ]
+        for name, x in load("speed/*").items()
+    ]
+    header = (
+        "Workload|Tolman|Stable-Baselines3|Ratio|Needed|Tolman eager|Start-up s: cold / warm / peer"
+    )
+    return table(header, rows)
+
+
+def steadiness() -> str:
+    rows = []
+    for name in [*MINATAR, "dqn-breakout"]:
+        for x in load(f"scores/{name}.1").values():
+            rates = (f"{x['info'][key]:.1%}" for key in ("reversal_rate", "switch_rate"))
+            rows.append([name, f"{x['best']:.4g}", *rates])
+    return table("Row|Best|Reversals|Switches", rows)
+
+
+SECTIONS: dict[str, Callable[[], str]] = {
+    "scores": scores,
+    "speed": speed,
+    "steadiness": steadiness,
+}
+
+
+def render(page: str) -> str:
+    def fill(match: re.Match[str]) -> str:
+        return f"<!-- {match[1]} -->\n{SECTIONS[match[1]]()}\n<!-- end -->"
+
+    return re.sub(r"<!-- (\w+) -->\n.*?<!-- end -->", fill, page, flags=re.DOTALL)
+
+
+def draw_minatar(to: Path) -> None:
+    from tolman.analysis.curves import Curve
+    from tolman.analysis.plot import plot
+
+    curves = []
+    for name in MINATAR:
+        for result in load(f"scores/{name}.*").values():
+            settings = {"algorithm": name.removeprefix("minatar-"), "env.id": "MinAtar Breakout"}
+            curves.append(Curve(Path(name), settings, *np.array(result["curve"]).T))
+    if curves:
+        plot(curves, "eval", to)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(PAGE.read_text("utf-8")), "utf-8")
+    draw_minatar(PAGE.parent / "images" / "minatar.png")
