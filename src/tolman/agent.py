@@ -40,7 +40,7 @@ class Agent:
     def __init__(
         self, model: Model, run: Path, updates: int, seconds: float, source: Source | None = None
     ) -> None:
-        self.run = run  # the run folder
+        self.run = run.absolute()  # the run folder
         self.steps, self.updates, self.seconds = model.clock.steps, updates, seconds
         self._model, self._source = model, source
         self._runner: Runner | None = None
@@ -70,7 +70,12 @@ class Agent:
         if rows is None:
             self._fresh = None
         elif self._fresh is not None and len(rows):
-            self._fresh[np.asarray(rows)] = True
+            try:
+                self._fresh[np.asarray(rows)] = True
+            except IndexError:
+                raise UsageError(
+                    f"The agent remembers {len(self._fresh)} episodes, so it cannot reset {rows}."
+                ) from None
 
     def _rows(self, observation: Any, mask: Any) -> tuple[Runner, Arrays, Array, bool]:
         policy = self._algorithm.policy
@@ -133,6 +138,10 @@ class Agent:
         setup = algorithm.setup
         if action is not None:
             vectors = setup.layout.vector(as_batch(setup.spec.actions, action)[0])
+            size = len(next(iter(moment.inputs.values())))
+            if len(vectors) not in (1, size):
+                raise UsageError(f"There are {len(vectors)} actions for {size} observations.")
+            vectors = np.broadcast_to(vectors, (size, vectors.shape[1]))
             q = self._raw(algorithm.q_values(moment, to_device(vectors, setup.device), target))
             return q if batched else float(q[0])
         scores = algorithm.q_values(moment, None, target)

@@ -99,11 +99,18 @@ class Collector:
                 self._collector.reset(self._next_seed())
                 self._running = True
             while any(len(self._tape.transitions[copy]) < sizes[copy] for copy in copies):
-                self._collector.step()
-        ended, columns = self._collector.episodes, [self._tape.take(c, sizes[c]) for c in copies]
-        returns = [episode.score for episode in (played if episodes else ended)]
-        ended.clear()
-        return self._rollout(columns, returns)
+                self._step()
+        columns = [self._tape.take(copy, sizes[copy]) for copy in copies]
+        ends = played if episodes else [cell for row in zip(*columns, strict=True) for cell in row]
+        return self._rollout(columns, [end.score for end in ends if end.score is not None])
+
+    def _step(self) -> None:
+        """A copy may run ahead of the rollout, so a score waits with its episode's last cell."""
+        self._collector.step()
+        for episode in self._collector.episodes:
+            for last in self._tape.transitions[episode.stream][-1:]:
+                last.score = episode.score
+        self._collector.episodes.clear()
 
     def _rollout(self, columns: list[list[Transition]], returns: list[float]) -> Rollout:
         valid = np.arange(max(map(len, columns)))[:, None] < [len(column) for column in columns]

@@ -27,7 +27,8 @@ def as_batch(tree: Tree, value: Any) -> tuple[Arrays, bool]:
     arrays, leads = {}, set()
     for leaf in tree.leaves:
         try:
-            array = np.asarray(leaf.pick(value), leaf.dtype)
+            given = leaf.pick(value)
+            array = np.asarray(given, leaf.dtype)
         except (KeyError, IndexError, TypeError, ValueError, OverflowError) as error:
             hint = " `reset` returns (observation, info)." * isinstance(value, tuple)
             raise UsageError(f"{leaf.name} does not fit {leaf.space}: {error!r}.{hint}") from None
@@ -39,6 +40,8 @@ def as_batch(tree: Tree, value: Any) -> tuple[Arrays, bool]:
             )
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             raise UsageError(f"{leaf.name} holds a NaN or an infinite value.")
+        if leaf.categorical and (array != np.asarray(given)).any():
+            raise UsageError(f"{leaf.name} must hold whole numbers of {leaf.space}.")
         if leaf.categorical and ((array < leaf.low) | (array > leaf.high)).any():
             raise UsageError(f"{leaf.name} holds a value outside {leaf.space}.")
         arrays[leaf.name] = array if lead else array[None]

@@ -22,6 +22,7 @@ class Transition:
     reward: float = 0.0
     terminated: bool = False
     truncated: bool = False
+    score: float | None = None  # of the episode, if this transition finished one
 
 
 def _row(arrays: Arrays, index: int) -> Arrays:

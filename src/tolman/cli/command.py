@@ -38,6 +38,11 @@ class Command(ABC):
         return {}
 
     @classmethod
+    def implied(cls, words: list[str]) -> list[str]:
+        """The positional arguments that options stand in for, when none are given."""
+        return []
+
+    @classmethod
     def hides(cls, name: str) -> bool:
         """Whether `--help` leaves a setting out."""
         return name in ("algorithm", "env.id")
@@ -62,11 +67,9 @@ class Command(ABC):
 
         def known(name: str, positional: list[str]) -> dict[str, Any]:
             everyday = own | flags.hints(cls.sections(positional, algo=False))
-            return (
-                everyday
-                if name in everyday
-                else own | flags.hints(cls.sections(positional, algo=True))
-            )
+            if name in everyday:
+                return everyday
+            return own | flags.hints(cls.sections(positional or cls.implied(words), algo=True))
 
         positional, values = flags.parse(words, known)
         options = {

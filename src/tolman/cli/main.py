@@ -51,7 +51,8 @@ def _dispatch(words: list[str]) -> int:
         others = [word for word in rest if word not in ("--help", "-h")]
         print(kind.help(name, [word for word in others[:1] if not word.startswith("--")]))
         return 0
-    with process.output_to_stderr() if "--json" in rest else nullcontext():
+    as_json = any(word.partition("=")[0] == "--json" for word in rest)
+    with process.output_to_stderr() if as_json else nullcontext():
         command, positional, settings = kind.read(rest)
         if not kind.least <= len(positional) <= kind.most:
             extra = f"Unexpected {positional[kind.most]!r}. " if len(positional) > kind.most else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,6 +47,14 @@ class Train(Command):
     @classmethod
     def sections(cls, positional: list[str], algo: bool) -> flags.Sections:
         return _sections(positional[0] if positional and algo else None)
+
+    @classmethod
+    def implied(cls, words: list[str]) -> list[str]:
+        pairs = itertools.pairwise(part for word in words for part in word.split("=", 1))
+        if (file := dict(pairs).get("--config")) is None:
+            return []
+        named = layers.flatten(yaml_text.read_file(Path(file).expanduser())).get("algorithm")
+        return [] if named is None else [str(named)]
 
     @classmethod
     def changed_defaults(cls, positional: list[str]) -> Settings:

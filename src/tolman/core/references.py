@@ -65,7 +65,7 @@ def resolve(reference: str) -> Any:
     found: Any = import_file(place) if place.endswith(".py") else import_users(place)
     for part in name.split("."):
         if not hasattr(found, part):
-            public = [key for key, value in vars(found).items() if callable(value)]
+            public = [k for k, value in getattr(found, "__dict__", {}).items() if callable(value)]
             raise UsageError(f"{place} has nothing named {part}. {suggest(part, public)}")
         found = getattr(found, part)
     return found

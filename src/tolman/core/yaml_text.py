@@ -15,6 +15,8 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 16
 MAX_VALUES = 100_000  # with aliases expanded
 
+# Text copied from a web page has no-break spaces, which YAML takes for letters.
+_INDENT_AND_KEY = re.compile(r"^[ \u00a0]*([\w.-]+:[ \u00a0]*)?", re.MULTILINE)
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
@@ -78,7 +80,7 @@ def parse_value(text: str, source: str | None = None) -> Any:
         line = f", line {error.problem_mark.line + 1}" if source and error.problem_mark else ""
         tabs = " (indent with spaces, not tabs)" if "'\\t'" in str(error.problem) else ""
         raise UsageError(f"Cannot read {source or text!r}{line}: {error.problem}{tabs}.") from None
-    except (yaml.YAMLError, ValueError) as error:
+    except Exception as error:  # a tag that does not fit its value can raise anything
         raise UsageError(f"Cannot read {source or text[:80]!r}: {error}.") from None
 
 
@@ -94,6 +96,7 @@ def read_file(path: Path) -> dict[str, Any]:
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
     text = re.sub(r"[ \t\u00a0]+(?=\r|$)", "", text.rstrip("\x1a"), flags=re.MULTILINE)
+    text = _INDENT_AND_KEY.sub(lambda match: match[0].replace("\u00a0", " "), text)
     values = parse_value(text, str(path))
     if "\ufffd" in repr(values):  # comments may be in any encoding; values may not
         raise UsageError(f"{path} holds text that is not UTF-8. Save it as UTF-8.")

@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 aten = torch.ops.aten
@@ -46,6 +47,15 @@ def _tensors(value: Any) -> Iterator[Tensor]:
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _tensors(item)
+
+
+class _NoEscape(TorchFunctionMode):
+    """These calls read a tensor without an ATen operation, so a graph would freeze the values."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (Tensor.tolist, Tensor.numpy, Tensor.__array__):
+            raise TraceError(f"{func.__name__} takes a tensor's values out of PyTorch")
+        return func(*args, **(kwargs or {}))
 
 
 class _Recorder(TorchDispatchMode):
@@ -159,7 +169,7 @@ def trace(function: Callable[[], None]) -> Trace:
     """Run `function` once while recording it, then undo all that it wrote."""
     recorder = _Recorder()
     try:
-        with recorder:
+        with _NoEscape(), recorder:
             function()
     finally:
         for address, before in recorder.before.items():

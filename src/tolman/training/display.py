@@ -28,6 +28,8 @@ class Display:
 
     def say(self, text: str) -> None:
         if not self._quiet:
+            encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # narrow on Windows
+            text = text.encode(encoding, "backslashreplace").decode(encoding)
             with suppress(BrokenPipeError):  # a reader that has left is no reason to stop a run
                 print(text, flush=True)
 
