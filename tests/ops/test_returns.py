@@ -1,0 +1,91 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from tolman.ops.returns import discounted_sum, gae, lambda_return, n_step_return, td_error
+
+LENGTHS = [1, 2, 3, 8, 13]
+
+
+def rollout(length, width=6):
+    """Reward, discount, trace, value and next value, with terminations and truncations."""
+    generator = torch.Generator().manual_seed(length)
+    reward, final, chance = torch.rand(3, length, width, generator=generator, dtype=torch.float64)
+    values = torch.randn(length + 1, width, generator=generator, dtype=torch.float64)
+    trace, discount = (chance > 0.3).double(), 0.9 * (chance > 0.15).double()
+    return reward, discount, trace, values[:-1], torch.where(trace > 0, values[1:], final)
+
+
+def each_cell(like, function):
+    rows = [[function(t, b) for b in range(like.shape[1])] for t in range(len(like))]
+    return torch.tensor(rows, dtype=like.dtype)
+
+
+def plain_n_step(reward, discount, trace, next_value, t, b, n):
+    total, weight = 0.0, 1.0
+    for k in range(t, min(t + n, len(reward))):
+        total, weight = total + weight * reward[k, b], weight * discount[k, b]
+        if not trace[k, b]:
+            break
+    return float(total + weight * next_value[k, b])
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+def test_discounted_sum_equals_a_backward_loop(length):
+    x, factor, *_ = rollout(length)
+    expected, running = torch.zeros_like(x), 0
+    for t in reversed(range(length)):
+        expected[t] = running = x[t] + factor[t] * running
+    assert_close(discounted_sum(x, factor), expected)
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+@pytest.mark.parametrize("n", [1, 2, 3, 20])
+def test_n_step_return_sums_rewards_up_to_an_end_and_bootstraps(length, n):
+    reward, discount, trace, _, after = rollout(length)
+    expected = each_cell(reward, lambda t, b: plain_n_step(reward, discount, trace, after, t, b, n))
+    assert_close(n_step_return(reward, discount, trace, after, n), expected)
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+def test_lambda_return_is_the_geometric_mixture_of_n_step_returns(length):
+    (reward, discount, trace, _, after), lam = rollout(length), 0.7
+
+    def mixture(t, b):
+        returns = [plain_n_step(reward, discount, trace, after, t, b, n + 1) for n in range(length)]
+        early = sum((1 - lam) * lam**n * value for n, value in enumerate(returns[:-1]))
+        return early + lam ** (length - 1) * returns[-1]
+
+    assert_close(lambda_return(reward, discount, trace, after, lam), each_cell(reward, mixture))
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+def test_gae_sums_the_td_errors_of_one_episode(length):
+    reward, discount, trace, value, after = rollout(length)
+
+    def advantage(t, b):
+        total = 0.0
+        for k in range(t, length):
+            error = reward[k, b] + discount[k, b] * after[k, b] - value[k, b]
+            total += (0.9 * 0.8) ** (k - t) * float(error)
+            if not trace[k, b]:
+                break
+        return total
+
+    assert_close(gae(reward, discount, trace, value, after, 0.8), each_cell(reward, advantage))
+
+
+def test_estimators_reduce_to_one_another():
+    reward, discount, trace, value, after = rollout(13)
+    steps = reward, discount, trace
+    assert_close(gae(*steps, value, after, 0), td_error(reward, discount, value, after))
+    assert_close(gae(*steps, value, after, 0.6) + value, lambda_return(*steps, after, 0.6))
+    assert_close(lambda_return(*steps, after, 0), n_step_return(*steps, after, 1))
+    assert_close(lambda_return(*steps, after, 1), n_step_return(*steps, after, 13))
+
+
+@pytest.mark.parametrize(("last_discount", "target"), [(0.5, 3.5), (0.0, 1.5)])
+def test_three_step_return_stops_at_an_end_after_two_rewards(last_discount, target):
+    reward, trace = torch.tensor([1.0, 1, 50]), torch.tensor([1.0, 0, 1])
+    discount = torch.tensor([0.5, last_discount, 0.5])
+    assert n_step_return(reward, discount, trace, torch.full((3,), 8.0), 3)[0] == target
