@@ -10,7 +10,10 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import random
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -67,8 +70,10 @@ def capture(root: Any) -> tuple[Any, Arrays]:
     seen: set[int] = set()
 
     def visit(value: Any, path: str) -> Any:
-        if isinstance(value, np.generic):
-            value = value.item()
+        if isinstance(value, np.number | np.bool_):  # its type decides how later sums round
+            return {"scalar": [value.dtype.name, value.item()]}
+        if isinstance(value, Enum):
+            return {"member": value.name}
         if isinstance(value, _SCALARS):
             return value
         if _is_fixed(value):
@@ -78,9 +83,11 @@ def capture(root: Any) -> tuple[Any, Arrays]:
             return {"tensor" if isinstance(value, Tensor) else "array": path}
         if isinstance(value, np.random.Generator):
             return {"generator": visit(value.bit_generator.state, path)}
-        if isinstance(value, list | tuple):
+        if isinstance(value, random.Random):
+            return {"random": visit(value.getstate(), path)}
+        if isinstance(value, list | tuple | deque):
             items = [visit(item, f"{path}/{index}") for index, item in enumerate(value)]
-            return {"list" if isinstance(value, list) else "tuple": items}
+            return {"tuple" if isinstance(value, tuple) else "list": items}
         if isinstance(value, dict) and all(isinstance(key, str | int) for key in value):
             return {"dict": [[key, visit(item, f"{path}/{key}")] for key, item in value.items()]}
         if id(value) in seen:
@@ -104,24 +111,41 @@ def restore(current: Any, node: Any, arrays: Arrays) -> Any:
     if not isinstance(node, dict):
         return node
     ((kind, saved),) = node.items()
+    if current is None and kind in ("member", "own", "object"):
+        raise RunError(
+            "The checkpoint holds an object that a new run does not have yet. Create it in "
+            "__init__, or give its owner get_state and set_state."
+        )
     match kind:
+        case "scalar":
+            return np.dtype(saved[0]).type(saved[1])
+        case "member":
+            return type(current)[saved]
         case "array":
             return np.array(arrays[saved])
         case "tensor":
             tensor = torch.from_numpy(np.array(arrays[saved]))
             if not isinstance(current, Tensor):
                 return tensor
+            if current.shape != tensor.shape:
+                return tensor.to(current.device)
             current.detach().copy_(tensor)
         case "generator":
             current = np.random.default_rng() if current is None else current
             current.bit_generator.state = restore(None, saved, arrays)
+        case "random":
+            current = random.Random() if current is None else current
+            current.setstate(restore(None, saved, arrays))
         case "list" | "tuple":
-            old = dict(enumerate(current)) if isinstance(current, list | tuple) else {}
+            old = dict(enumerate(current)) if isinstance(current, list | tuple | deque) else {}
             items = [restore(old.get(index), item, arrays) for index, item in enumerate(saved)]
-            return items if kind == "list" else tuple(items)
+            if kind == "tuple":
+                return getattr(current, "_make", tuple)(items)  # a named tuple stays one
+            return deque(items, current.maxlen) if isinstance(current, deque) else items
         case "dict":
             old = current if isinstance(current, dict) else {}
-            return {key: restore(old.get(key), item, arrays) for key, item in saved}
+            new = {key: restore(old.get(key), item, arrays) for key, item in saved}
+            return defaultdict(old.default_factory, new) if isinstance(old, defaultdict) else new
         case "own":
             current.set_state(restore(None, saved, arrays))
         case "object":
