@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 import shutil
@@ -113,15 +114,14 @@ def first_sound(
     folders: list[Path], use: Callable[[Checkpoint], T], warn: Callable[[str], None]
 ) -> T:
     """`use` on the first checkpoint that is not damaged. Each damaged one is named."""
-    for folder in folders:
+    for folder, fallback in itertools.zip_longest(folders, folders[1:]):
         try:
             return use(Checkpoint.open(folder))
         except DamagedError as error:
-            if folder == folders[-1]:
-                raise RunError(
-                    f"Checkpoint {folder.name} is damaged: {error}. There is no earlier one."
-                ) from None
-            warn(f"Checkpoint {folder.name} is damaged: {error}. Trying the one before it.")
+            problem = f"Checkpoint {folder.name} is damaged: {error}."
+            if fallback is None:
+                raise RunError(f"{problem} There is no other to fall back on.") from None
+            warn(f"{problem} Trying {fallback.name} instead.")
     raise UsageError("The run has no checkpoint yet.")
 
 

@@ -36,10 +36,13 @@ def write(path: Path, data: bytes) -> Stamp:
     return {"file": path.name, "bytes": len(data), "crc32": zlib.crc32(data)}
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     scratch = path.with_name(f".{path.name}.partial")
-    write(scratch, text.encode())
-    os.replace(scratch, path)
+    try:
+        write(scratch, content.encode() if isinstance(content, str) else content)
+        os.replace(scratch, path)
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
 def write_arrays(path: Path, arrays: Arrays) -> Stamp:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import itertools
 import json
 import os
@@ -19,13 +20,14 @@ import torch
 
 from tolman.core import layers, yaml_text
 from tolman.core.config import AlgoConfig, Config
-from tolman.core.errors import UsageError
+from tolman.core.errors import RunError, UsageError
 from tolman.core.version import FORMAT, VERSION
 from tolman.runtime import devices
 from tolman.storage import files
 
 LOCK = ".lock"
 LOCK_SECONDS = 2.0  # the workers of a killed run hold its lock until they notice
+DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 PACKAGES = ("torch", "numpy", "numba", "gymnasium", "ale-py", "mujoco", "box2d")
 
 
@@ -63,6 +65,7 @@ def claim(planned: Path, named: bool) -> Path:
 
 @contextmanager
 def locked(folder: Path, new: bool) -> Iterator[None]:
+    """The right to write a run. A disk that fails meanwhile is reported in plain words."""
     lock = filelock.FileLock(folder / LOCK, timeout=LOCK_SECONDS)
     try:
         lock.acquire()
@@ -74,8 +77,24 @@ def locked(folder: Path, new: bool) -> Iterator[None]:
         if new:
             _refuse_used(folder)
         yield
+    except OSError as error:
+        denied = isinstance(error, PermissionError) and str(error.filename).startswith(str(folder))
+        if error.errno not in DISK_FAULTS and not denied:
+            raise  # from a callback, whose traceback is of more use
+        raise _unwritable(folder, error) from None
     finally:
         lock.release()
+
+
+def _unwritable(folder: Path, error: OSError) -> RunError:
+    problem = f"Cannot write to {folder}: {error.strerror}."
+    if not (folder / "run.json").exists():
+        (folder / "config.yaml").unlink(missing_ok=True)  # so that the folder counts as unused
+        return RunError(problem)
+    return RunError(
+        f"{problem} The last checkpoint is intact; once that is fixed, go on with "
+        f"`tolman resume {folder}`."
+    )
 
 
 def write_config(folder: Path, config: Config[AlgoConfig]) -> None:

@@ -140,7 +140,8 @@ def resume(
             _begin(session)
         steps = session.clock.steps
         run_folder.write_config(folder, session.model.config)
-        if steps >= run.steps:
+        scored = session.record.marks.get("score") == steps  # a signal can cut the last evaluation
+        if steps >= run.steps and scored:
             display.say(f"The run has done its {steps:,} steps. Give a higher --steps to go on.")
             return Outcome(session.model, source, folder, session.record.seconds)
         display.say(f"Resuming {folder} from step {steps:,}")

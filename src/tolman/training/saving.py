@@ -64,10 +64,13 @@ class Saver:
         walked = state.capture(
             {"session": session, "env": env, "random": global_random.get_globals()}
         )
-        rows = {role: segments.save() for role, segments in self._segments.items()}
-        folder = self._write(
-            "step", {"logs": logs, "rows": rows, "after_fault": not with_env}, walked
-        )
+        try:
+            rows = {role: segments.save() for role, segments in self._segments.items()}
+            facts = {"logs": logs, "rows": rows, "after_fault": not with_env}
+            folder = self._write("step", facts, walked)
+        except OSError:  # on a full disk, the rows of this attempt hold the last of the space
+            self._drop_unused_rows()
+            raise
         self._rotate()
         return folder
 
@@ -77,8 +80,11 @@ class Saver:
         folders = [folder for _, folder in checkpoint.listing(self._root, "step")]
         for folder in reversed(folders[self._config.keep :]):
             files.remove_folder(folder)
+        self._drop_unused_rows()
+
+    def _drop_unused_rows(self) -> None:
         needed = set()
-        for folder in folders[: self._config.keep]:
+        for _, folder in checkpoint.listing(self._root, "step"):
             with suppress(DamagedError):
                 rows = Checkpoint.open(folder).facts["rows"].values()
                 needed |= {stamp["file"] for stamps in rows for stamp in stamps}
@@ -126,16 +132,20 @@ class Saver:
             elif isinstance(learner, ReplayLearner):
                 learner.forget_rows()
                 reason = "the replay was not kept, and is filled again before learning goes on"
-        reason = reason or self._restore_env(rest["env"], saved.facts["after_fault"])
+        reason = reason or self._restore_env(rest["env"], saved.facts)
         global_random.set_globals(rest["random"])
         if reason is not None:
             self._warn(f"This resume is not exact: {reason}. New episodes begin.")
             session.start_episodes()
         return saved
 
-    def _restore_env(self, snapshot: Any, after_fault: bool) -> str | None:
-        if after_fault:
+    def _restore_env(self, snapshot: Any, facts: dict[str, Any]) -> str | None:
+        if facts["after_fault"]:
             return "the checkpoint was saved after the environment failed"
+        ids = facts["config"]["env"]["id"], str(self._session.model.config.env.id)
+        before, now = (name.rpartition(":")[2] for name in ids)  # its file may have moved
+        if before != now:
+            return f"the environment was {before}, and is now {now}"
         reason = (
             "it cannot save its state" if snapshot is None else self._session.env.restore(snapshot)
         )

@@ -7,7 +7,7 @@ import time
 from contextlib import closing
 from typing import Any
 
-from tolman.core.errors import EnvError, Interrupted, RunError, TolmanError
+from tolman.core.errors import EnvError, Interrupted, TolmanError
 from tolman.core.seeds import derive_seed
 from tolman.envs.source import Source
 from tolman.storage.logs import Logs
@@ -51,16 +51,8 @@ class Trainer:
 
     def train(self) -> None:
         showing = self.display.showing(self.clock.steps, self.config.run.steps)
-        try:
-            with signals.deferred(self._interrupt), closing(self.evaluator), showing:
-                self._loop()
-        except OSError as error:
-            if error.errno is None:
-                raise
-            raise RunError(
-                f"Cannot write to {self.run.folder}: {error.strerror}. The last checkpoint is "
-                f"intact; once that is fixed, go on with `tolman resume {self.run.folder}`."
-            ) from None
+        with signals.deferred(self._interrupt), closing(self.evaluator), showing:
+            self._loop()
         if self.interrupted:
             raise Interrupted(
                 f"Interrupted and saved at step {self.clock.steps:,}. "
