@@ -14,6 +14,8 @@ import gymnasium as gym
 from tolman.core.errors import UsageError
 from tolman.envs.catalog import explain_import
 
+NEEDS_DRIVER = "With no screen, OpenGL needs OSMesa (on Debian and Ubuntu, libosmesa6) or EGL."
+
 
 def has_screen() -> bool:
     return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
@@ -56,11 +58,13 @@ class Filming(gym.Wrapper[Any, Any, Any, Any]):
         self.reset(seed=0)
         try:
             frame = self._render()
-        except (gym.error.DependencyNotInstalled, ImportError) as error:
+        except (gym.error.DependencyNotInstalled, ModuleNotFoundError) as error:
             raise explain_import(f"Rendering {self._name}", error) from None
-        except Exception as error:
-            hint = "" if has_screen() else " With no screen, OpenGL needs OSMesa or EGL installed."
-            raise UsageError(f"{self._name} cannot render: {error!r}.{hint}") from error
+        except Exception as error:  # a missing OpenGL driver raises almost anything
+            hint = "" if has_screen() else f"\n{NEEDS_DRIVER}"
+            users = not type(self.unwrapped).__module__.startswith("gymnasium.")
+            cause = error if users else None  # only the user's own code earns a traceback
+            raise UsageError(f"{self._name} cannot render: {error!r}.{hint}") from cause
         if self._mode == "rgb_array" and getattr(frame, "ndim", 0) not in (2, 3):
             raise UsageError(f"{self._name}.render() should return an image, not {frame!r:.60}.")
         self._take = take

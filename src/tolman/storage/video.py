@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -46,13 +49,32 @@ class Video:
         self._encoder: Any = None
         self._images: list[Image.Image] = []
         self._milliseconds = 0.0
-        try:
+        with self._writing():
             (path.parent if self._suffix else path).mkdir(parents=True, exist_ok=True)
+            if self._suffix in (".mp4", ".gif"):  # find out now, and not after the episodes
+                existed = path.exists()
+                path.open("ab").close()
+                if not existed:
+                    path.unlink()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
-            raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+            reason = error.strerror or "the encoder stopped"
+            raise UsageError(f"Cannot write {self.path}: {reason}.") from None
+
+    def _numbered(self, number: int) -> Path:
+        name = f"{self.path.stem}-{number:06d}.png"
+        return self.path.with_name(name) if self._suffix else self.path / name
 
     def add(self, frame: Any, rate: float) -> None:
-        pixels = _rgb(frame)
+        with self._writing():
+            self._add(_rgb(frame), rate)
+        self.frames += 1
+
+    def _add(self, pixels: Array, rate: float) -> None:
         if self._suffix == ".mp4":
             pixels = np.pad(pixels, [(0, side % 2) for side in pixels.shape[:2]] + [(0, 0)], "edge")
             if self._encoder is None:  # the path is absolute so that it cannot pass for an option
@@ -70,16 +92,17 @@ class Video:
                     Image.fromarray(pixels).quantize(method=Image.Quantize.FASTOCTREE)
                 )
         else:
-            name = f"{self.path.stem}-{self.frames:06d}.png"
-            target_file = self.path.with_name(name) if self._suffix else self.path / name
-            Image.fromarray(pixels).save(target_file)
-        self.frames += 1
+            Image.fromarray(pixels).save(self._numbered(self.frames))
 
     def close(self) -> None:
-        if self._encoder is not None:
-            self._encoder.close()
-        if self._images:
-            first, *rest = self._images
-            first.save(
-                self.path, save_all=True, append_images=rest, duration=self._milliseconds, loop=0
-            )
+        with self._writing():
+            if self._encoder is not None:
+                self._encoder.close()
+            elif self._images:
+                first, *rest = self._images
+                timing = {"duration": self._milliseconds, "loop": 0}
+                first.save(self.path, "GIF", save_all=True, append_images=rest, **timing)
+            elif self.frames:  # the tail of a longer film of the same name would pass for ours
+                later = map(self._numbered, itertools.count(self.frames))
+                for stale in itertools.takewhile(Path.exists, later):
+                    stale.unlink()
