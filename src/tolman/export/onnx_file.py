@@ -63,6 +63,7 @@ def _convert(flat: FlatPolicy) -> Any:
 
 def export(policy: Policy, path: Path) -> Path:
     """The file appears only once it has passed the check."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime may report its use
     _, _, runtime = (
         import_extra(name, "onnx", "Export") for name in ("onnx", "onnxscript", "onnxruntime")
     )
@@ -76,11 +77,9 @@ def export(policy: Policy, path: Path) -> Path:
     verify(
         runtime.InferenceSession(data, options, ["CPUExecutionProvider"]), policy, sum(flat.sizes)
     )
-    scratch = path.with_name(f".{path.name}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        files.write(scratch, data)
-        os.replace(scratch, path)
+        files.write_atomically(path, data)
     except OSError as error:
         raise RunError(f"Cannot write {path}: {error.strerror}.") from None
     return path
