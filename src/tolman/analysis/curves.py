@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tolman.core import layers, yaml_text
+from tolman.core import layers, references, yaml_text
 from tolman.core.errors import UsageError, suggest
 from tolman.core.spaces import Array
 
@@ -23,6 +23,7 @@ _INCIDENTAL = (
     "seed",
     "steps",
     "max_",
+    "target_score",
     "workers",
     "device",
     "compile",
@@ -30,6 +31,9 @@ _INCIDENTAL = (
     "eval.",
     "checkpoint.",
     "log.",
+    "env.start_method",
+    "env.timeout",
+    "env.restarts",
 )
 
 
@@ -71,6 +75,9 @@ def read_curve(folder: Path, metric: str) -> Curve | None:
     if not points:
         return None
     settings = layers.flatten(yaml_text.read_file(folder / "config.yaml"))
+    for name in ("algorithm", "env.id"):  # a Python object gets a new reference in each run
+        if str(settings.get(name)).startswith(references.LIVE):
+            settings[name] = settings[name].rpartition(":")[2]
     steps, values = np.array(points).T
     return Curve(folder, settings, steps, values)
 

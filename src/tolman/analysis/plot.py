@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from tolman.analysis.curves import Curve, group
@@ -19,43 +21,48 @@ from tolman.core.errors import UsageError
 # Okabe and Ito's palette, which colour-blind readers can tell apart
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", ":", "-.")
+LETTERS_PER_INCH, HANDLE_LETTERS = 12, 7  # of the legend's text, and beside each entry
 FORMATS = (".png", ".pdf", ".svg")
 Y_LABELS = {"eval": "Evaluation return", "train": "Training return (mean of 100 episodes)"}
 STYLE: Any = {
     "font.size": 10,
     "text.parse_math": False,
+    "pdf.fonttype": 42,  # publishers refuse the default Type 3 fonts
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
 
 
-def _draw(axes: Axes, groups: dict[str, list[Curve]], styles: dict[str, int]) -> None:
-    lines, labels = [], []
-    for label, curves in groups.items():
-        style = styles.setdefault(label, len(styles))
-        steps = np.unique(np.concatenate([curve.steps for curve in curves]))
-        values = np.array([np.interp(steps, c.steps, c.values, np.nan, np.nan) for c in curves])
-        colour, dash = COLOURS[style % len(COLOURS)], DASHES[style // len(COLOURS) % len(DASHES)]
-        marker = "o" if len(steps) < 3 else ""
-        lines += axes.plot(steps, np.nanmean(values, 0), dash, color=colour, lw=1.8, marker=marker)
-        if len(curves) > 1:
-            low, high = np.nanmin(values, 0), np.nanmax(values, 0)
-            axes.fill_between(steps, low, high, color=colour, alpha=0.18, lw=0)
-        labels.append(label if len(curves) == 1 else f"{label} ({len(curves)} seeds)")
-    banded = any(len(curves) > 1 for curves in groups.values())
-    axes.legend(
-        lines,
+def _draw(axes: Axes, curves: list[Curve], style: int) -> Line2D:
+    steps = np.unique(np.concatenate([curve.steps for curve in curves]))
+    values = np.array([np.interp(steps, c.steps, c.values, np.nan, np.nan) for c in curves])
+    colour, dash = COLOURS[style % len(COLOURS)], DASHES[style // len(COLOURS) % len(DASHES)]
+    if len(curves) > 1:
+        low, high = np.nanmin(values, 0), np.nanmax(values, 0)
+        axes.fill_between(steps, low, high, color=colour, alpha=0.18, lw=0)
+    marker = "o" if len(steps) < 3 else ""
+    return axes.plot(steps, np.nanmean(values, 0), dash, color=colour, lw=1.8, marker=marker)[0]
+
+
+def _legend(figure: Figure, lines: dict[str, Line2D], seeds: dict[str, list[int]]) -> None:
+    """One legend under all the panels. The figure grows to hold it, so they keep their size."""
+    room = int(figure.get_figwidth() * LETTERS_PER_INCH)
+    labels = []
+    for label in lines:
+        counts = " to ".join(map(str, sorted({min(seeds[label]), max(seeds[label])})))
+        text = label if counts == "1" else f"{label} ({counts} seeds)"
+        labels.append(textwrap.fill(text, room - HANDLE_LETTERS))
+    banded = any(max(counts) > 1 for counts in seeds.values())
+    legend = figure.legend(
+        list(lines.values()),
         labels,
         title="Line: mean. Band: lowest to highest seed." if banded else None,
         title_fontsize=8,
         frameon=False,
-        loc="upper center",
-        bbox_to_anchor=(0.5, -0.17),
-        ncols=1 if max(map(len, labels)) > 24 else 2,
+        loc="outside lower center",
+        ncols=max(room // (max(map(len, labels)) + HANDLE_LETTERS), 1),
     )
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.set_xlim(left=0)
-    axes.grid(alpha=0.25)
+    figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / figure.dpi)
 
 
 def plot(curves: list[Curve], metric: str, to: Path, title: str | None = None) -> Figure:
@@ -65,15 +72,22 @@ def plot(curves: list[Curve], metric: str, to: Path, title: str | None = None) -
     for curve in curves:
         by_env[str(curve.settings.get("env.id")).rpartition(":")[2]].append(curve)
     panels = {env: group(members) for env, members in by_env.items()}
-    columns = min(len(panels), 3)
-    rows, legend = math.ceil(len(panels) / columns), 0.2 * max(map(len, panels.values()))
-    styles: dict[str, int] = {}
+    rows = math.ceil(len(panels) / 3)
+    columns = math.ceil(len(panels) / rows)
+    lines: dict[str, Line2D] = {}
+    seeds: dict[str, list[int]] = defaultdict(list)
     with mpl.rc_context(STYLE):
-        figure = Figure((5.2 * columns, (3.6 + legend) * rows), dpi=200, layout="constrained")
+        figure = Figure((max(4.4 * columns, 5.2), 3.3 * rows), dpi=200, layout="constrained")
         for index, (env, groups) in enumerate(panels.items()):
             axes = figure.add_subplot(rows, columns, index + 1)
+            for label, members in groups.items():
+                seeds[label].append(len(members))
+                lines[label] = _draw(axes, members, style=list(seeds).index(label))
             axes.set(title=env, xlabel="Environment steps", ylabel=Y_LABELS.get(metric, metric))
-            _draw(axes, groups, styles)
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+            axes.set_xlim(left=0)
+            axes.grid(alpha=0.25)
+        _legend(figure, lines, seeds)
         if title:
             figure.suptitle(title)
         try:

@@ -1,0 +1,81 @@
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from tests.analysis.fake_runs import fake_run
+from tests.storage.small_runs import command
+from tolman.analysis.curves import read_curves
+from tolman.analysis.plot import plot
+
+
+def panels(folder="runs"):
+    return plot(read_curves([Path(folder)], "eval")[0], "eval", Path("curves.png")).axes
+
+
+def legend(axes):
+    return [text.get_text() for text in axes.figure.legends[0].get_texts()]
+
+
+def test_seeds_share_a_mean_line_and_a_band_on_labelled_axes():
+    for seed, scores in enumerate([[0, 10], [1, 20], [5, 60]]):
+        fake_run(f"runs/{seed}", scores, seed=seed)
+    (axes,) = panels()
+    (line,), (band,) = axes.lines, axes.collections
+    assert line.get_xydata().tolist() == [[1000, 2], [2000, 30]]
+    corners = {tuple(point) for point in band.get_paths()[0].vertices}
+    assert corners == {(1000, 0), (1000, 5), (2000, 10), (2000, 60)}
+    assert (axes.get_title(), legend(axes)) == ("CartPole-v1", ["ppo (3 seeds)"])
+    assert "steps" in axes.get_xlabel() and "return" in axes.get_ylabel()
+
+
+def test_seeds_logged_at_different_steps_are_interpolated_but_never_extended():
+    fake_run("runs/1", [0, 20], every=2000)
+    fake_run("runs/2", [4, 4, 4])
+    (axes,) = panels()
+    assert axes.lines[0].get_xydata().tolist() == [[1000, 4], [2000, 2], [3000, 7], [4000, 20]]
+
+
+def test_each_env_has_a_panel_and_an_algorithm_keeps_its_colour_across_them():
+    for env, algorithm in (("A", "dqn"), ("A", "ppo"), ("B", "ppo")):
+        fake_run(f"runs/{env}/{algorithm}", [1, 2], algorithm, env)
+    fake_run("runs/B/ppo2", [1, 2], "ppo", "B", seed=2)
+    first, second = panels()
+    assert (first.get_title(), second.get_title()) == ("A", "B")
+    assert legend(first) == ["dqn", "ppo (1 to 2 seeds)"]
+    dqn, ppo = (line.get_color() for line in first.lines)
+    assert dqn != ppo == second.lines[0].get_color()
+
+
+def test_many_lines_all_differ_and_their_legend_fits_in_the_figure():
+    for index in range(12):
+        settings = {"lr": index, "entropy_coef": index / 1e4, "normalize_advantage": index > 5}
+        fake_run(f"runs/{index}", [1, index], algo=settings)
+    (axes,) = panels()
+    assert len({(line.get_color(), line.get_linestyle()) for line in axes.lines}) == 12
+    axes.figure.draw_without_rendering()
+    box, page = axes.figure.legends[0].get_window_extent(), axes.figure.bbox
+    assert page.contains(box.x0, box.y0) and page.contains(box.x1, box.y1)
+    assert not box.overlaps(axes.xaxis.label.get_window_extent())
+    assert axes.bbox.width > 0.7 * page.width
+
+
+def test_the_command_writes_a_picture_and_names_the_runs_left_out(capsys):
+    fake_run("runs/done", [1, 2, 3])
+    fake_run("runs/young", [])
+    assert command("plot", "runs", "--to", "new/curves.png", "--title", "From $1 to $_") == 0
+    assert "young" in capsys.readouterr().out
+    with Image.open("new/curves.png") as image:
+        assert image.width >= 1000 and len(image.getcolors(2**24)) > 2
+
+
+def test_a_pdf_embeds_fonts_that_publishers_accept():
+    assert command("plot", fake_run("run", [1, 2]), "--to", "curves.pdf") == 0
+    data = Path("curves.pdf").read_bytes()
+    assert b"/FontFile2" in data and b"/Type3" not in data
+
+
+@pytest.mark.parametrize("name", ["curves.doc", "run/run.json/curves.png"])
+def test_a_file_that_cannot_be_written_is_refused(capsys, name):
+    assert command("plot", fake_run("run", [1]), "--to", name) == 2
+    assert Path(name).name in capsys.readouterr().err
