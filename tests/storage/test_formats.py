@@ -1,0 +1,46 @@
+"""Runs written in format 1 open in every later release."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tolman
+from tests.storage import make_format1
+from tests.storage.small_runs import checkpoints, command, contents, facts, metrics
+
+
+@pytest.fixture(params=["ppo", "dqn", "sac"])
+def run(request):
+    return Path(shutil.copytree(make_format1.FOLDER / request.param, "run"))
+
+
+def test_a_format_1_run_loads_and_acts_as_it_did(run, capsys):
+    expected = json.loads((run / "expected.json").read_text())
+    for checkpoint in ("latest", "best"):
+        actions = tolman.load(run, checkpoint).act(np.array(expected["observations"]))
+        np.testing.assert_allclose(actions, expected["actions"], 0, 1e-3)
+    assert facts(checkpoints(run)[-1])["format"] == 1
+    assert capsys.readouterr().err == ""
+
+
+def test_a_format_1_run_evaluates(run, capsys):
+    assert command("eval", run, "--episodes", 2, "--json") == 0
+    assert len(json.loads(capsys.readouterr().out)["returns"]) == 2
+
+
+def test_a_format_1_run_resumes_and_learns_on(run, capsys):
+    updates = tolman.load(run).updates
+    assert command("resume", run, "--steps", 140) == 0
+    out, err = capsys.readouterr()
+    assert "from step 60" in out and "damaged" not in err
+    assert [row["step"] for row in metrics(run)] == list(range(20, 141, 20))
+    assert tolman.load(run).updates > updates
+
+
+def test_a_format_1_run_is_small_and_names_no_folder(run):
+    data = b"".join(contents(run).values())
+    assert len(data) < 64_000
+    assert b'"/' not in (run / "run.json").read_bytes() and b": /" not in data
