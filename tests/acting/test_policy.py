@@ -67,6 +67,10 @@ def test_each_row_of_a_batch_has_its_own_memory():
 def test_an_agent_with_history_learns_to_repeat_a_cue(algorithm, history):
     changes = {"steps": 1600, "envs": 8, "algo.lr": 0.01, "algo.batch_size": 64}
     changes |= {"env.kwargs": {"delay": 2}, "net.hidden": (16,), "net.memory_size": 16}
-    changes |= {"algo.epochs": 4} if algorithm == "ppo" else {"algo.update_every": 16}
+    changes |= (
+        {"algo.epochs": 4}
+        if algorithm == "ppo"
+        else {"algo.update_every": 8, "algo.target_every": 64}
+    )
     agent = train(algorithm, Recall, changes | history)
     assert tolman.load(agent.run).evaluate(20).mean_return == 1

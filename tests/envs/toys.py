@@ -178,6 +178,8 @@ class Faulty(Counter):
             Path(f"{child}.pid").touch()
         if self.fault == "die":
             os._exit(7)
+        if self.fault == "quit":
+            sys.exit(7)
         if self.fault == "hang":
             time.sleep(120)
         raise RuntimeError("the gearbox broke")

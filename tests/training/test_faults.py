@@ -84,6 +84,14 @@ def test_a_worker_that_dies_is_named_with_its_exit_code(capsys, during):
     assert during == "constructor" or tolman.load("run").steps == 72
 
 
+@pytest.mark.parametrize("changes", [{}, IN_WORKERS], ids=["here", "worker"])
+def test_a_copy_that_calls_exit_is_named_and_the_run_is_saved(capsys, changes):
+    status, output = fail(capsys, {"fault": "quit"}, changes)
+    assert status == 1
+    assert "Copy 1" in output and "exit code 7" in output
+    assert tolman.load("run").steps == 24 * changes.get("envs", 2)
+
+
 def test_a_spawned_worker_that_dies_is_named_with_its_exit_code(capsys):
     status, output = fail(capsys, {"fault": "die"}, {"workers": 1, "env.start_method": "spawn"})
     assert status == 1

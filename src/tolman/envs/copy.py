@@ -23,7 +23,9 @@ LIFE_LOST_KEY = "tolman.life_lost"  # in `info`: an end for learning, within a g
 MAX_REPLAYED_STEPS = 100_000
 
 
-def failure(index: int, during: str, error: Exception) -> EnvError:
+def failure(index: int, during: str, error: BaseException) -> EnvError:
+    if isinstance(error, SystemExit):
+        return EnvError(f"Copy {index} failed in {during}: it quit with exit code {error.code}")
     hint = f"\n{NEW_API}" if isinstance(error, ValueError) and "to unpack" in str(error) else ""
     return EnvError(f"Copy {index} failed in {during}: {type(error).__name__}: {error}{hint}")
 
@@ -94,7 +96,7 @@ class Copy:
             log.clear()
         try:
             self._write(self.slab.seen, *_reset(self.env, derive_seed(self._seed, number)), True)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise failure(self.index, "reset", error) from error
 
     def _write(self, into: Arrays, observation: Any, info: Any, strict: bool = False) -> None:
@@ -141,7 +143,7 @@ class Copy:
             slab.notes[index] = slab.note_keys.close(self._sums, info)
         except UsageError:  # from Tolman's own wrappers, such as a video that cannot be written
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise failure(index, f"step {self._length} of its episode", error) from error
         self._episode += 1
         self._begin()
