@@ -115,7 +115,7 @@ def test_the_learning_rate_and_epsilon_follow_their_schedules():
     agent = train("dqn", steps=60, **plan)
     algorithm, row = algorithm_of(agent), metrics(agent)[-1]
     assert (row["lr"], row["epsilon"]) == pytest.approx((4e-4, 0.4))
-    used = algorithm.q_optimizer._lr.item(), algorithm.policy.chooser.epsilon.item()
+    used = algorithm.q_optimizer._lr.item(), algorithm.policy.chooser.level.item()
     assert used == pytest.approx((4e-4, 0.4))
 
 
