@@ -62,7 +62,11 @@ def test_each_row_of_a_batch_has_its_own_memory():
 
 @pytest.mark.parametrize(
     ("algorithm", "history"),
-    [("ppo", {"net.memory": "lstm"}), ("dqn", {"net.memory": "gru"}), ("dqn", {"env.stack": 3})],
+    [
+        ("ppo", {"net.memory": "lstm"}),
+        ("dqn", {"net.memory": "gru", "net.activation": "tanh"}),
+        ("dqn", {"env.stack": 3}),
+    ],
 )
 def test_an_agent_with_history_learns_to_repeat_a_cue(algorithm, history):
     changes = {"steps": 1600, "envs": 8, "algo.lr": 0.01, "algo.batch_size": 64}
