@@ -23,8 +23,8 @@ class Lottery(gym.Env):
 @torch.no_grad()
 def learned_distribution(name, seed=0):
     """Returns and their probabilities."""
-    algo = {"lr": 0.02, "lr_final": 0, "normalize_reward": False, "normalize_obs": False}
-    algo |= {"batch_size": 64, "update_every": 4} | (
+    algo = {"lr": 0.006, "lr_final": 0, "normalize_reward": False, "normalize_obs": False}
+    algo |= {"batch_size": 64, "update_every": 1 if name == "iqn" else 4} | (
         {} if name in ("c51", "rainbow") else {"kappa": 0}
     )
     quick = {"steps": 3000, "envs": 4, "net": {"hidden": [16, 32]}, "eval": {"every": 0}}

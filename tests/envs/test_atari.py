@@ -156,3 +156,11 @@ def test_a_game_resumes_exactly(name, capsys):
 def test_mistakes_are_named(env, section, message):
     with pytest.raises(tolman.UsageError, match=message):
         tolman.train("dqn", env, env=section)
+
+
+def test_the_native_vector_environment_gives_the_same_frames_and_raw_whole_games():
+    changes = SMALL | {"env.native": True, "envs": 2, "replay.warmup": 700}
+    agent = tolman.train("dqn", "ALE/SpaceInvaders-v5", steps=1600, **changes)
+    scores = np.loadtxt(agent.run / "episodes.csv", delimiter=",", skiprows=1, usecols=4, ndmin=1)
+    assert len(scores) and (scores % 5 == 0).all() and scores.min() > 0  # hits pay 5 to 30
+    assert agent.observation_space == agent.make_env().observation_space

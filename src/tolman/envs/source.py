@@ -16,6 +16,7 @@ from tolman.core.errors import UsageError
 from tolman.core.streams import Env
 from tolman.envs import atari, catalog
 from tolman.envs.atari_ids import is_atari
+from tolman.envs.atari_native import HANDLED, NativeAtari
 from tolman.envs.copies import Copies
 from tolman.envs.copy import construct, describe
 from tolman.envs.legacy import Legacy, modernize
@@ -177,8 +178,9 @@ class Source:
         return Copies(first, factory, slab, borrowed)
 
     def _adapt(self, built: VectorEnv[Any, Any, Any] | Env, borrowed: bool = False) -> Env:
+        handled = HANDLED if isinstance(built, NativeAtari) else ()
         for name in PER_COPY:
-            if getattr(self.config, name) != getattr(EnvConfig(), name):
+            if name not in handled and getattr(self.config, name) != getattr(EnvConfig(), name):
                 raise UsageError(
                     f"env.{name} wraps single copies, and {self.name} steps all of its copies "
                     "itself. Give a single environment, without env.native."
@@ -189,6 +191,8 @@ class Source:
 
     def _native(self, copies: int) -> VectorEnv[Any, Any, Any]:
         spec = catalog.find_spec(self.name)
+        if spec is not None and self._atari:
+            return NativeAtari(spec, self.config, copies)
         if spec is None or spec.vector_entry_point is None:
             raise UsageError(f"{self.name} has no vector class of its own. Leave env.native off.")
         return gym.make_vec(spec, copies, "vector_entry_point", **self.config.kwargs)

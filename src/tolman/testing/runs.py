@@ -108,5 +108,6 @@ def check_learning(subject: Subject) -> None:
         continuous = {"env.kwargs": {"continuous": kind == "continuous"}}
         agent = subject.train(Fork, probe | continuous | subject.settings)
         assert np.sum(agent.act(Fork.START)) > 0, f"With {kind} actions, it takes the quick reward."
+        agent.reset()
         values = agent.values(np.stack([Fork.START, Fork.CORRIDOR, Fork.LOOP]))
         np.testing.assert_allclose(values, Fork.VALUES, atol=VALUE_TOLERANCE, err_msg=kind)

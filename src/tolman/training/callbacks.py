@@ -61,7 +61,7 @@ class Callback:
 
 
 def checked(callbacks: Iterable[Any]) -> list[Callback]:
-    listed = [callbacks] if isinstance(callbacks, Callback) else list(callbacks)
+    listed = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
     for callback in listed:
         if not isinstance(callback, Callback):
             raise UsageError(
