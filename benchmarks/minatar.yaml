@@ -1,5 +1,5 @@
 # Shared by the five DQN variants on MinAtar Breakout. The network is that of MinAtar's authors.
-steps: 300_000
+steps: 200_000
 envs: 4
 env: {id: "benchmarks/minatar_breakout.py:Breakout", steadiness: true}
 net: {cnn: small, features: 0, hidden: [128]}

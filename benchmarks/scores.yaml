@@ -17,9 +17,9 @@ dqn-hidden-velocity-gru:
 dqn-hidden-velocity:
   train: dqn CartPole-v1 --steps 100_000 --env.observe 0 2
   below: 100
-dqn-taxi: {train: dqn Taxi-v4 --steps 100_000, target: 0}
+dqn-taxi: {train: dqn Taxi-v4 --steps 40_000, target: 0}
 dqn-blackjack:
-  train: dqn Blackjack-v1 --steps 100_000 --eval.episodes 2000 --eval.envs 100
+  train: dqn Blackjack-v1 --steps 20_000 --eval.every 4000 --eval.episodes 2000 --eval.envs 100
   target: -0.1
   episodes: 20_000
 ppo-catch: {train: ppo tolman/Catch-v0 --steps 50_000, target: 0.9}

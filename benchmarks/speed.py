@@ -15,10 +15,10 @@ from tolman.core.yaml_text import read_file
 REPEATS = 3
 # Per workload: the ratio needed, steps that the slower peer runs, steps up to the first update.
 WORKLOADS = {
-    "dqn-cartpole": (4.0, 10_000, 1008),
-    "ppo-cartpole": (4.0, 40_960, 1024),
-    "sac-pendulum": (1.8, 600, 102),
-    "dqn-breakout": (1.5, 1200, 208),
+    "dqn-cartpole": (4.0, 6000, 1008),
+    "ppo-cartpole": (4.0, 30_720, 1024),
+    "sac-pendulum": (1.8, 500, 102),
+    "dqn-breakout": (1.5, 1000, 208),
 }
 
 

@@ -80,10 +80,36 @@ def steadiness() -> str:
     return table("Row|Best|Reversals|Switches", rows)
 
 
+def others() -> str:
+    found, rows = load("*"), []
+    if x := found.get("workers"):
+        speeds = (f"{statistics.median(x[key]):,.0f}" for key in ("two_workers", "no_workers"))
+        figure = f"**{x['ratio']:.2f}x** ({' against '.join(speeds)} steps a second)"
+        what = "`ppo` with two workers against none, on 8 copies that cost 1 ms a step"
+        rows.append(["workers", what, figure, f"{x['needed']:g}x"])
+    for name, run in found.get("overhead", {}).items():
+        if isinstance(run, dict):
+            what = f"Share of training time spent on logs, display and checkpoints: {name}"
+            figure = (
+                f"**{run['share']:.1%}** (evaluation, apart: {run['evaluation']:.0%} of the run)"
+            )
+            rows.append(["overhead", what, figure, f"under {found['overhead']['needed']:.0%}"])
+    if x := found.get("replay-memory"):
+        figure = f"{x['gb_at_100000']:.2f} GB and **{x['gb_at_1000000']:.2f} GB**"
+        what = "Growth of the process with 100k and 1M Atari rows in replay"
+        rows.append(["replay_memory", what, figure, f"under {x['needed_gb']:g} GB"])
+    if x := found.get("atari-stepping"):
+        figure = ", ".join(f"{x[key]:,}" for key in ("one_process", "two_workers", "native"))
+        what = "Steps a second of 8 Breakouts alone: in one process, in two workers, native"
+        rows.append(["atari_stepping", what, figure, ""])
+    return table("`python -m benchmarks.`|Measures|Result|Needed", rows)
+
+
 SECTIONS: dict[str, Callable[[], str]] = {
     "scores": scores,
     "speed": speed,
     "steadiness": steadiness,
+    "others": others,
 }
 
 

@@ -1,6 +1,6 @@
 # DQN on one Breakout: Nature CNN, batch 32, an update per 4 steps after 200, replay of 10,000.
 algorithm: dqn
-steps: 2400
+steps: 1600
 envs: 1
 seed: 1
 device: cpu

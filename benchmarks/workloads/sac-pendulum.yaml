@@ -1,6 +1,6 @@
 # SAC on one Pendulum: 256x256, twin critics, batch 256, a full update per step after 100.
 algorithm: sac
-steps: 2500
+steps: 1200
 envs: 1
 seed: 1
 device: cpu
