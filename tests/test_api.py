@@ -208,3 +208,11 @@ def test_evaluation_plays_exactly_the_episodes_asked_for_and_follows_its_seed(ag
 def test_evaluating_during_a_run_changes_nothing_in_it():
     quiet, watched = (train("dqn", Noisy, eval__every=n, eval__episodes=2) for n in (0, 20))
     assert torch.equal(weights(quiet), weights(watched))
+
+
+def test_a_batch_of_masks_may_be_nested_as_the_action_space():
+    actions = gym.spaces.Dict(a=gym.spaces.Discrete(2), b=gym.spaces.Discrete(3))
+    agent = tolman.train("dqn", lambda: Noisy(None, actions), steps=4, eval={"every": 0})
+    masks = {"a": np.eye(2)[[1, 0]], "b": np.eye(3)[[0, 2]]}
+    chosen = agent.act(np.zeros((2, 3)), masks)
+    assert (chosen["a"].tolist(), chosen["b"].tolist()) == ([1, 0], [0, 2])

@@ -11,7 +11,7 @@ from tolman.core.actions import ActionLayout
 from tolman.core.errors import UsageError
 from tolman.core.spaces import Arrays, Tree
 from tolman.core.spec import MASK_KEY, Spec
-from tolman.envs.masks import flatten_mask
+from tolman.envs.masks import flatten_mask, row_of
 
 
 def as_batch(tree: Tree, value: Any) -> tuple[Arrays, bool]:
@@ -67,10 +67,12 @@ def as_rows(spec: Spec, layout: ActionLayout, observation: Any, mask: Any) -> tu
     if mask is None:
         return seen | {"mask": np.ones((size, spec.mask_size), bool)}, batched
     try:
+        if batched and isinstance(mask, Mapping):
+            mask = [row_of(mask, index) for index in range(size)]
         masks = [
             flatten_mask(row, spec.actions, spec.mask_size) for row in (mask if batched else [mask])
         ]
-    except (ValueError, TypeError, KeyError) as error:
+    except (ValueError, TypeError, LookupError) as error:
         raise UsageError(f"Cannot use the mask: {error}.") from None
     if len(masks) != size:
         raise UsageError(f"There are {len(masks)} masks for {size} observations.")

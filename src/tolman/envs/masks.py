@@ -74,3 +74,17 @@ def _flat(mask: Any) -> Array | None:
         parts = [flat for part in mask if (flat := _flat(part)) is not None]
         return np.concatenate([np.zeros(0, bool), *parts]) if len(parts) == len(mask) else None
     return np.zeros(0, bool) if mask is None else np.asarray(mask).ravel() != 0
+
+
+def row_of(batched: Any, index: int) -> Any:
+    """One copy's part of a batched info or mask."""
+    if isinstance(batched, tuple):
+        return tuple(row_of(part, index) for part in batched)
+    if not isinstance(batched, Mapping):
+        return batched[index]
+    return {
+        key: row_of(value, index)
+        for key, value in batched.items()
+        if not (str(key).startswith("_") and key[1:] in batched)
+        and (f"_{key}" not in batched or batched[f"_{key}"][index])
+    }

@@ -14,7 +14,7 @@ from tolman.core.spaces import Array, Arrays
 from tolman.core.spec import AGENT, MASK_KEY, Spec
 from tolman.core.streams import Actions, Env, Step
 from tolman.envs import snapshots
-from tolman.envs.masks import find_mask, flatten_mask, mask_method
+from tolman.envs.masks import find_mask, flatten_mask, mask_method, row_of
 from tolman.envs.slab import SUCCESS_KEY, TERMINAL, NoteKeys, Slab
 
 
@@ -22,20 +22,6 @@ def autoreset_mode(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:
     """The instance's own word comes first: some versions share `metadata` between instances."""
     mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
     return AutoresetMode(mode or AutoresetMode.NEXT_STEP)
-
-
-def _row(batched: Any, index: int) -> Any:
-    """One copy's part of a batched info or mask."""
-    if isinstance(batched, tuple):
-        return tuple(_row(part, index) for part in batched)
-    if not isinstance(batched, Mapping):
-        return batched[index]
-    return {
-        key: _row(value, index)
-        for key, value in batched.items()
-        if not (str(key).startswith("_") and key[1:] in batched)
-        and (f"_{key}" not in batched or batched[f"_{key}"][index])
-    }
 
 
 def _batched_mask_method(env: Any) -> Callable[[], Any] | None:
@@ -90,7 +76,7 @@ class Vector(Env):
             given = info.get(f"_{MASK_KEY}")
             for index in self._slab.everyone[rows].tolist():
                 absent = masks is None or (given is not None and not given[index])
-                self._write_mask(seen, index, None if absent else _row(masks, index))
+                self._write_mask(seen, index, None if absent else row_of(masks, index))
 
     def _write_mask(self, into: Arrays, index: int, mask: Any) -> None:
         spec = self._slab.spec
@@ -141,7 +127,7 @@ class Vector(Env):
             if not isinstance(info, Mapping):
                 return info[index] or {}
         wanted = [key for name in (*self._note_keys, MASK_KEY) for key in (name, f"_{name}")]
-        return _row({key: info[key] for key in wanted if key in info}, index) if info else {}
+        return row_of({key: info[key] for key in wanted if key in info}, index) if info else {}
 
     def _finish(self, index: int, info: Any) -> None:
         slab = self._slab
@@ -154,7 +140,7 @@ class Vector(Env):
             return
         if "final_obs" not in info:
             raise KeyError('same-step autoreset needs the last observation in info["final_obs"]')
-        final = _row(info["final_obs"], index)
+        final = row_of(info["final_obs"], index)
         for leaf in slab.spec.observations.leaves:
             slab.final[leaf.name][index] = leaf.pick(final)
         if slab.spec.masked:
