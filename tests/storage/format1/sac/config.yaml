@@ -1,0 +1,121 @@
+algorithm: sac
+steps: 120
+schedule_steps: 120
+max_seconds: null
+max_episodes: null
+target_score: null
+envs: 1
+workers: 0
+seed: 0
+device: cpu
+compile: 'off'
+threads: 1
+init_from: null
+algo:
+  gamma: 0.99
+  batch_size: 16
+  lr: 0.01
+  lr_schedule: constant
+  lr_final: 0.0
+  optimizer: adam
+  optimizer_eps: 1.0e-08
+  momentum: 0.9
+  weight_decay: 0.0
+  clip_grad_norm: 0.0
+  clip_grad_value: 0.0
+  normalize_obs: true
+  normalize_reward: false
+  reward_scale: 1.0
+  reward_clip: 0.0
+  switch_cost: 0.0
+  update_every: 8
+  updates_per_round: 1
+  n_step: 1
+  target_every: 0
+  tau: 0.005
+  alpha: 0.2
+  learn_alpha: true
+  entropy_per_dimension: -1.0
+  entropy_fraction: 0.3
+net:
+  hidden:
+  - 4
+  activation: relu
+  init: default
+  layer_norm: false
+  noisy: false
+  cnn: auto
+  features: 256
+  encoder: null
+  memory: none
+  memory_size: 64
+  sequence: 8
+  burn_in: 4
+env:
+  id: Pendulum-v1
+  kwargs: {}
+  wrappers: []
+  time_limit: 25
+  repeat: 1
+  resize: []
+  grey: false
+  stack: 1
+  previous_action: false
+  observe: []
+  control: []
+  fixed: []
+  layout: {}
+  masks: true
+  steadiness: false
+  noops: 0
+  fire: false
+  life_loss: false
+  sticky: null
+  native: false
+  start_method: auto
+  timeout: 60.0
+  restarts: 0
+replay:
+  capacity: 32
+  warmup: 20
+  prioritized: false
+  alpha: 0.6
+  beta: 0.4
+  new_priority: max
+  hindsight: 0
+explore:
+  kind: epsilon
+  epsilon_start: 1.0
+  epsilon_end: 0.05
+  temperature_start: 1.0
+  temperature_end: 0.05
+  fraction: 0.2
+  schedule: linear
+  repeat: 0.0
+  stay: 0.0
+  stay_action: 0
+  margin: 0.0
+  curiosity: 0.0
+  curiosity_lr: 0.001
+eval:
+  every: 60
+  episodes: 1
+  envs: 10
+  max_steps: 10000
+  video_from: null
+  video_format: mp4
+checkpoint:
+  every_steps: 0
+  every_updates: 0
+  every_episodes: 0
+  every_seconds: 60.0
+  on_best: false
+  keep: 3
+  per_module: true
+  replay: true
+log:
+  every: 20
+  tensorboard: false
+  wandb: null
+  info: []
+  info_sum: []
