@@ -72,14 +72,20 @@ rainbow-lunarlander:
   target: 200
   seeds: 3
 pqn-lunarlander: {train: pqn LunarLander-v3 --steps 500_000, target: 200, seeds: 3}
-dqn-mountaincar: {train: dqn MountainCar-v0 --steps 40_000, target: -150}
+dqn-mountaincar: {train: dqn MountainCar-v0 --steps 100_000, target: -150}
 
 dqn-bitflip-hindsight:
   train: dqn tolman/BitFlip-v0 --steps 30_000 --algo.gamma 0.9 --replay.hindsight 8
   target: -8
 dqn-bitflip: {train: dqn tolman/BitFlip-v0 --steps 30_000 --algo.gamma 0.9, below: -14}
-ppo-maze-curiosity: {train: ppo tolman/SparseMaze-v0 --steps 50_000 --explore.curiosity 0.01, target: 1}
-ppo-maze: {train: ppo tolman/SparseMaze-v0 --steps 50_000, below: 1}
+ppo-maze-curiosity:
+  train: >-
+    ppo tolman/SparseMaze-v0 --steps 120_000 --algo.gamma 0.97 --algo.entropy-coef 0.02
+    --explore.curiosity 0.5
+  target: 1
+ppo-maze:
+  train: ppo tolman/SparseMaze-v0 --steps 120_000 --algo.gamma 0.97 --algo.entropy-coef 0.02
+  below: 1
 
 minatar-plain: {train: dqn --config benchmarks/minatar.yaml}
 minatar-dueling: {train: dqn --config benchmarks/minatar.yaml --algo.dueling}

@@ -218,7 +218,7 @@ class ExploreConfig:
     """Keep the previous action unless another's Q beats it by this much, also when greedy."""
     curiosity: NonNegative = 0.0
     """Weight of the curiosity bonus in training rewards (Pathak et al. 2017); 0: none."""
-    curiosity_lr: NonNegative = 1e-3
+    curiosity_lr: NonNegative = 3e-3
     """Learning rate of the curiosity module."""
 
 

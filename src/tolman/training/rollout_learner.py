@@ -64,6 +64,8 @@ class RolloutLearner(Learner):
                 self._feed.view.read(minibatch, factor)
                 algorithm.learn(self._feed)
                 algorithm.updates += 1
+                if self.bonus is not None:  # so that it learns as often as the policy does
+                    self.bonus.refresh()
                 after_update()
         self.statistics.count_observations()  # not sooner: the first ratio must be 1
 
