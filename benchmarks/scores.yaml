@@ -3,7 +3,10 @@
 ppo-cartpole: {train: ppo CartPole-v1 --steps 100_000, target: 475, seeds: 3}
 dqn-cartpole: {train: dqn CartPole-v1 --steps 100_000, target: 475, seeds: 3}
 sac-pendulum: {train: sac Pendulum-v1 --steps 10_000, target: -200, seeds: 3}
-ppo-lunarlander: {train: ppo LunarLander-v3 --steps 1_000_000, target: 200, seeds: 3}
+ppo-lunarlander:
+  train: ppo LunarLander-v3 --steps 1_000_000 --target-score 250 --eval.episodes 20
+  target: 200
+  seeds: 3
 
 ppo-hidden-velocity-gru:
   train: ppo CartPole-v1 --steps 200_000 --env.observe 0 2 --net.memory gru
@@ -25,8 +28,8 @@ dqn-blackjack:
 ppo-catch: {train: ppo tolman/Catch-v0 --steps 50_000, target: 0.9}
 sac-carracing:
   train: >-
-    sac CarRacing-v3 --steps 5000 --env.repeat 4 --algo.batch-size 64 --algo.update-every 4
-    --algo.lr 3e-4 --eval.every 2500 --eval.episodes 1
+    sac CarRacing-v3 --steps 3000 --env.repeat 4 --algo.batch-size 64 --algo.update-every 4
+    --algo.lr 3e-4 --eval.every 1500 --eval.episodes 1
   episodes: 3
 
 ddqn-cartpole:
@@ -94,8 +97,8 @@ minatar-dueling-prioritised:
   train: dqn --config benchmarks/minatar.yaml --algo.dueling --replay.prioritized
 minatar-steady:
   train: >-
-    dqn --config benchmarks/minatar.yaml --env.previous-action --algo.switch-cost 0.01
-    --explore.margin 0.01
+    dqn --config benchmarks/minatar.yaml --env.previous-action --algo.switch-cost 0.02
+    --algo.reversal-cost 0.2 --explore.margin 0.05
 
 dqn-breakout:
   train: >-

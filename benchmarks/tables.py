@@ -44,7 +44,9 @@ def scores() -> str:
         if results:
             figures = _each(results, "best"), _each(results, "latest"), _verdict(row, results)
             steps = ", ".join(f"{result['steps'] / 1000:.0f}k" for result in results)
-            cost = f"{statistics.median(x['cpu_seconds'] for x in results if 'cpu_seconds' in x):.0f}"
+            cost = (
+                f"{statistics.median(x['cpu_seconds'] for x in results if 'cpu_seconds' in x):.0f}"
+            )
             rows.append([name, f"`{row['train']}`", *figures, steps, results[0]["episodes"], cost])
     return table("Row|`tolman train`|Best|Latest|Target|Steps run|Episodes|CPU s", rows)
 

@@ -64,17 +64,21 @@ def test_a_new_row_can_enter_at_its_own_td_error(subject):
     np.testing.assert_allclose(priorities, (errors[valid] + FLOOR) ** 0.6, rtol=1e-4)
 
 
-def test_a_switch_costs_the_training_reward_only_within_an_episode(subject):
+@pytest.mark.parametrize("setting", ["algo.switch_cost", "algo.reversal_cost"])
+def test_a_switch_costs_the_training_reward_only_within_an_episode(subject, setting):
     rewards = []
     for cost in (0, 0.5):
-        changes = RAW | {"envs": 1, "env.previous_action": True, "algo.switch_cost": cost}
-        with subject().bench(noisy("discrete"), changes) as bench:
-            bench.collect(15)
+        changes = RAW | {"envs": 1, "env.previous_action": True, setting: cost}
+        with subject().bench(noisy("discrete"), changes | {"explore.stay_action": 1}) as bench:
+            bench.collect(30)
             batch = bench.every_row().batch()
         rewards.append(batch.reward[0])
-    switched = (batch.action[0] != batch.previous_action[0])[:, 0] & (batch.first[0] == 0)
-    assert 0 < (switched * batch.valid[0]).sum() < batch.valid.sum()
-    torch.testing.assert_close(rewards[0] - rewards[1], 0.5 * switched * batch.valid[0])
+    action, previous = batch.action[0, :, 0], batch.previous_action[0, :, 0]
+    charged = (action != previous) & (batch.first[0] == 0) & (batch.valid[0] > 0)
+    if setting == "algo.reversal_cost":
+        charged &= (action != 1) & (previous != 1)
+    assert 0 < charged.sum() < batch.valid.sum()
+    torch.testing.assert_close(rewards[0] - rewards[1], 0.5 * charged)
 
 
 def test_hindsight_copies_reach_their_goals_and_leave_real_rows_alone(subject):

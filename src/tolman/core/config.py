@@ -58,6 +58,8 @@ class AlgoConfig:
     """Largest size of a training reward, after scaling; 0: no limit."""
     switch_cost: NonNegative = 0.0
     """Taken from the training reward when the action changes; needs env.previous_action."""
+    reversal_cost: NonNegative = 0.0
+    """Taken as well when the change is between two actions other than explore.stay_action."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -83,7 +83,8 @@ def walk(
     capacity, length = len(links), steps.shape[1]
     oldest = max(count - capacity, 0)
     burn_in, n_step, history = int(settings[0]), int(settings[1]), int(settings[2])
-    gamma, scale, clip, switch_cost = settings[3], settings[4], settings[5], settings[6]
+    gamma, scale, clip = settings[3], settings[4], settings[5]
+    switch_cost, reversal_cost, stay = settings[6], settings[7], settings[8]
     width = burn_in + length + n_step
     chain, present = np.empty(width, np.int64), np.empty(width, np.bool_)
     for b in range(len(anchors)):
@@ -107,9 +108,11 @@ def walk(
                 reward = min(max(rewards[chain[end] % capacity] * scale, -clip), clip)
                 if len(bonus):
                     reward += bonus[slot]
-                if switch_cost:
+                if switch_cost or reversal_cost:
                     previous = actions[earlier(links, oldest, chain[end - 1]) % capacity]
-                    reward -= switch_cost * (actions[slot] != previous).any()
+                    changed = actions[slot] != previous
+                    abrupt = changed & (actions[slot] != stay) & (previous != stay)
+                    reward -= switch_cost * changed.any() + reversal_cost * abrupt.any()
                 total += discount * reward
                 discount *= gamma
             valid = end > start

@@ -29,6 +29,8 @@ class Window:
     previous_action: bool = False
     reward_clip: float = 0.0
     switch_cost: float = 0.0
+    reversal_cost: float = 0.0
+    stay_action: int = 0
 
     @property
     def history(self) -> int:
@@ -47,8 +49,11 @@ class View:
         recurrent = RECURRENT in store.columns
         self._compact = length == 1 and not recurrent
         rows = 2 if self._compact else window.burn_in + length + window.n_step
-        reward = window.gamma, 1, window.reward_clip or math.inf, window.switch_cost
-        self._settings = np.array([window.burn_in, window.n_step, window.history, *reward], float)
+        reward = window.gamma, 1, window.reward_clip or math.inf
+        costs = window.switch_cost, window.reversal_cost, window.stay_action
+        self._settings = np.array(
+            [window.burn_in, window.n_step, window.history, *reward, *costs], float
+        )
         self._actions = store.columns["action"].reshape(store.capacity + 1, -1)
         layout: dict[str, Column] = {
             "#steps": ((4, length, width), _FLOAT),

@@ -89,7 +89,7 @@ def build(name: str, kwargs: dict[str, Any], time_limit: bool = True) -> Any:
         return builder(name)(**kwargs)
     found = builder(name)
     if isinstance(found, type) and not issubclass(found, gym.Env):
-        env = found(**(spec.kwargs | kwargs))  # `make` refuses the classes of old Gym
+        env: Any = found(**(spec.kwargs | kwargs))  # `make` refuses the classes of old Gym
         env.spec = spec if time_limit else dataclasses.replace(spec, max_episode_steps=None)
         return env
     limit: dict[str, Any] = {} if time_limit else {"max_episode_steps": -1}

@@ -23,7 +23,7 @@ class Steadiness(gym.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         if not isinstance(env.action_space, spaces.Discrete):
             raise UsageError(f"env.steadiness needs Discrete actions, not {env.action_space}.")
-        meanings = getattr(env.unwrapped, "get_action_meanings", list)()
+        meanings: list[str] = getattr(env.unwrapped, "get_action_meanings", list)()
         self._directions = dict(enumerate(map(_direction, meanings), int(env.action_space.start)))
         self._last: int | None = None
         self._steps = self._switches = self._reversals = 0

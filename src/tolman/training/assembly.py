@@ -66,8 +66,8 @@ def check_support(recipe: Recipe, spec: Spec, layout: ActionLayout) -> None:
 def _check_parts(recipe: Recipe, algorithm: Algorithm[Any]) -> None:
     """Refuse settings that this algorithm would silently ignore."""
     config, name = recipe.config, recipe.entry.name
-    if config.algo.switch_cost and algorithm.actions.continuous:
-        raise UsageError("algo.switch_cost is for discrete actions.")
+    if (config.algo.switch_cost or config.algo.reversal_cost) and algorithm.actions.continuous:
+        raise UsageError("algo.switch_cost and algo.reversal_cost are for discrete actions.")
     if not isinstance(algorithm.policy.chooser, Explore):
         for field in ("kind", "repeat", "stay", "margin"):
             if getattr(config.explore, field) != getattr(ExploreConfig, field):

@@ -39,6 +39,8 @@ def training_window(algorithm: Algorithm[Any]) -> Window:
         previous_action=config.env.previous_action,
         reward_clip=config.algo.reward_clip,
         switch_cost=config.algo.switch_cost,
+        reversal_cost=config.algo.reversal_cost,
+        stay_action=config.explore.stay_action,
     )
 
 

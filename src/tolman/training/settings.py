@@ -108,10 +108,9 @@ def check(config: Config[AlgoConfig]) -> None:
         raise UsageError(
             f"{run.algorithm} learns on-policy from exact stored states, so net.burn_in must be 0."
         )
-    if config.algo.switch_cost and not config.env.previous_action:
-        raise UsageError(
-            "algo.switch_cost needs env.previous_action, or the agent cannot avoid it."
-        )
+    for name in ("switch_cost", "reversal_cost"):
+        if getattr(config.algo, name) and not config.env.previous_action:
+            raise UsageError(f"algo.{name} needs env.previous_action, or it cannot be avoided.")
 
 
 def scale_to_run(config: Config[AlgoConfig], streams: int) -> Config[AlgoConfig]:

@@ -28,6 +28,7 @@ algo:
   reward_scale: 1.0
   reward_clip: 0.0
   switch_cost: 0.0
+  reversal_cost: 0.0
   rollout: 16
   epochs: 2
   gae_lambda: 0.95
@@ -95,7 +96,7 @@ explore:
   stay_action: 0
   margin: 0.0
   curiosity: 0.0
-  curiosity_lr: 0.001
+  curiosity_lr: 0.003
 eval:
   every: 60
   episodes: 1

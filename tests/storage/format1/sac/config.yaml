@@ -28,6 +28,7 @@ algo:
   reward_scale: 1.0
   reward_clip: 0.0
   switch_cost: 0.0
+  reversal_cost: 0.0
   update_every: 8
   updates_per_round: 1
   n_step: 1
@@ -96,7 +97,7 @@ explore:
   stay_action: 0
   margin: 0.0
   curiosity: 0.0
-  curiosity_lr: 0.001
+  curiosity_lr: 0.003
 eval:
   every: 60
   episodes: 1
