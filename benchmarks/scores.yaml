@@ -39,31 +39,31 @@ dueling-dqn-cartpole:
   train: dueling-dqn CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20 --compile off
   target: 475
 averaged-dqn-cartpole:
-  train: averaged-dqn CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20 --compile off
+  train: averaged-dqn CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20
   target: 475
 bootstrapped-dqn-cartpole:
-  train: bootstrapped-dqn CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20 --compile off
+  train: bootstrapped-dqn CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20
   target: 475
 sql-cartpole:
   train: sql CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20 --compile off
   target: 475
 maxsqn-cartpole:
-  train: maxsqn CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20 --compile off
+  train: maxsqn CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20
   target: 475
 c51-cartpole:
   train: c51 CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20 --compile off
   target: 475
 qrdqn-cartpole:
-  train: qrdqn CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20 --compile off
+  train: qrdqn CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20
   target: 475
 iqn-cartpole:
-  train: iqn CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20 --compile off
+  train: iqn CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20
   target: 475
 fqf-cartpole:
-  train: fqf CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20 --compile off
+  train: fqf CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20
   target: 475
 rainbow-cartpole:
-  train: rainbow CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20 --compile off
+  train: rainbow CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20
   target: 475
 pqn-cartpole:
   train: pqn CartPole-v1 --steps 100_000 --target-score 500 --eval.episodes 20 --compile off

@@ -7,8 +7,6 @@ from tolman.testing import Contract
 COLD = {"algo.alpha": 0.01}
 FIXED_COLD = COLD | {"algo.learn_alpha": False}
 KAPPA = {"algo.kappa": 0.5}  # at 1, dividing by it would go unchecked
-# FQF's target reads the next state at this state's fractions, so those must cover the range.
-FQF_PROBE = {"algo.fractions": 32, "net.hidden": (16, 32), "steps": 2400}
 NEAR_GREEDY = {"explore.epsilon_end": 0.02}
 
 CONTRACTS = {
@@ -33,7 +31,7 @@ CONTRACTS = {
         Contract("c51", distributional.c51, oracle_settings={"algo.v_min": -2, "algo.v_max": 2}),
         Contract("qrdqn", distributional.qrdqn, {"algo.quantiles": 8}, KAPPA),
         Contract("iqn", distributional.iqn, {"algo.samples": 4, "algo.policy_samples": 4}, KAPPA),
-        Contract("fqf", distributional.fqf, {"algo.fractions": 5}, KAPPA, FQF_PROBE),
+        Contract("fqf", distributional.fqf, {"algo.fractions": 5}, KAPPA),
         Contract("rainbow", distributional.rainbow),
         Contract("pqn", q_learning.pqn, probe_settings=NEAR_GREEDY),
     )

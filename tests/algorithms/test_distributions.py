@@ -35,8 +35,8 @@ def learned_distribution(name, seed=0):
     if name in ("c51", "rainbow"):
         return q.support, q.log_probs(features).exp().flatten()
     if name == "fqf":
-        log_widths, _, middles = q.propose(state := q.quantiles.state(features))
-        return q.quantiles.at(state, middles).flatten(), log_widths.exp()
+        returns, widths = q.staircase(features)
+        return returns.flatten(), widths
     returns = q.outputs(features) if name == "qrdqn" else q.at(q.state(features), q.fractions)
     return returns.flatten(), torch.full((returns.numel(),), 1 / returns.numel())
 

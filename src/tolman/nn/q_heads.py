@@ -149,9 +149,12 @@ class ProposedQuantiles(nn.Module):
         edges = log_widths.exp().cumsum(-1)
         return log_widths, edges, (edges - log_widths.exp() / 2).detach()
 
-    def expectation(self, state: Tensor) -> Tensor:
+    def staircase(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The return in the middle of each proposed fraction, and the fractions' widths."""
+        state = self.quantiles.state(features)
         log_widths, _, middles = self.propose(state)
-        return (self.quantiles.at(state, middles) * log_widths.exp()[..., None, None, :]).sum(-1)
+        return self.quantiles.at(state, middles), log_widths.exp()
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.expectation(self.quantiles.state(features))
+        returns, widths = self.staircase(features)
+        return (returns * widths[..., None, None, :]).sum(-1)

@@ -17,8 +17,18 @@ def project(values: Tensor, probabilities: Tensor, support: Tensor) -> Tensor:
     return (probabilities.unsqueeze(-1) * nearness).sum(-2)
 
 
-def quantile_loss(quantiles: Tensor, fractions: Tensor, targets: Tensor, kappa: float) -> Tensor:
-    """Summed over quantiles and averaged over targets (Dabney et al. 2018). At kappa 0, pinball."""
+def quantile_loss(
+    quantiles: Tensor,
+    fractions: Tensor,
+    targets: Tensor,
+    kappa: float,
+    shares: Tensor | None = None,
+) -> Tensor:
+    """Summed over quantiles and averaged over targets (Dabney et al. 2018). At kappa 0, pinball.
+
+    `shares` are the targets' probabilities, if those are not equal.
+    """
     error = targets.unsqueeze(-2) - quantiles.unsqueeze(-1)  # [..., quantiles, targets]
     size = huber(error, kappa) / kappa if kappa else error.abs()
-    return ((fractions.unsqueeze(-1) - (error < 0).float()).abs() * size).mean(-1).sum(-1)
+    losses = ((fractions.unsqueeze(-1) - (error < 0).float()).abs() * size).sum(-2)
+    return losses.mean(-1) if shares is None else (losses * shares).sum(-1)

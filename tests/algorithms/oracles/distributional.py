@@ -125,12 +125,12 @@ def fqf(case):
         rows = _quantiles(case, "target_q.quantiles", after, next_midpoints)
         picked = greedy([_dot(widths, row) for row in rows], cell.next_mask)
 
-        # The fractions proposed for the current state serve both sides of the TD error.
+        # The documented departure: the next state's own fractions, weighted by their widths.
         logits = case.call("q.proposal", cell.observation)
         _, taus, midpoints = _fractions(logits)
-        following = _quantiles(case, "target_q.quantiles", after, midpoints)[picked]
         predicted = _quantiles(case, "q.quantiles", cell.observation, midpoints)[choice(cell)]
-        losses.append(_quantile_loss(case, cell, midpoints, predicted, following))
+        each = [_quantile_loss(case, cell, midpoints, predicted, [z]) for z in rows[picked]]
+        losses.append(_dot(widths, each))
 
         edges = _quantiles(case, "q.quantiles", cell.observation, taus)[choice(cell)]
         surrogate = 0.0

@@ -1,4 +1,9 @@
-"""Fully parameterised quantile function. Yang et al. 2019, arXiv:1911.02140."""
+"""Fully parameterised quantile function. Yang et al. 2019, arXiv:1911.02140.
+
+Departure: the target is the next state's distribution at that state's own fractions, weighted by
+their widths. The paper reads it at this state's fractions, where the network has not been trained,
+and with few fractions that diverges.
+"""
 
 from __future__ import annotations
 
@@ -56,23 +61,19 @@ class FQF(Algorithm[FQFConfig]):
 
     def update(self, batch: Batch, noise: Noise) -> None:
         actions, features, config = self.actions, self.torso.unroll(batch), self.config
-        online, target = self.q.quantiles, self.target_q.quantiles
+        online = self.q.quantiles
         state = online.state(features.now)
         log_widths, edges, middles = self.q.propose(state)  # [T, B, N]
         quantiles = actions.select_each(online.at(state, middles), batch.action)
         with torch.no_grad():
             at_edges = actions.select_each(online.at(state, edges[..., :-1]), batch.action)
-            slope = (
-                2 * at_edges - quantiles[..., 1:] - quantiles[..., :-1]
-            )  # of the 1-Wasserstein loss
-            next_state = target.state(self.target_torso.unroll(batch).next)
-            chooser = (
-                self.q(features.next) if config.double else self.target_q.expectation(next_state)
-            )
-            best = actions.best(chooser, batch.next_mask)
-            following = actions.select_each(target.at(next_state, middles), best)
+            slope = 2 * at_edges - quantiles[..., 1:] - quantiles[..., :-1]  # of Wasserstein-1
+            following, widths = self.target_q.staircase(self.target_torso.unroll(batch).next)
+            next_q = (following * widths[..., None, None, :]).sum(-1)
+            best = actions.best(self.q(features.next) if config.double else next_q, batch.next_mask)
+            following = actions.select_each(following, best)
             targets = batch.reward[..., None] + batch.discount[..., None] * following
-        loss = quantile_loss(quantiles, middles, targets, config.kappa)
+        loss = quantile_loss(quantiles, middles, targets, config.kappa, widths)
         entropy = -(log_widths.exp() * log_widths).sum(-1)
         self.q_optimizer.step(batch.weighted_mean(loss))
         self.fraction_optimizer.step(
