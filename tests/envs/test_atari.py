@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import tolman
+from tolman.cli.main import main
 from tolman.core.config import EnvConfig
 from tolman.core.spec import AGENT
 from tolman.data.links import FLAGS, TERMINAL, VALID
@@ -164,3 +165,9 @@ def test_the_native_vector_environment_gives_the_same_frames_and_raw_whole_games
     scores = np.loadtxt(agent.run / "episodes.csv", delimiter=",", skiprows=1, usecols=4, ndmin=1)
     assert len(scores) and (scores % 5 == 0).all() and scores.min() > 0  # hits pay 5 to 30
     assert agent.observation_space == agent.make_env().observation_space
+
+
+def test_check_sees_a_game_as_training_will(capsys):
+    assert main(["check", "ALE/Pong-v5", "--steps", "20"]) == 0
+    report = capsys.readouterr().out
+    assert "84x84 with 4 channels" in report and "no time limit" not in report

@@ -18,6 +18,7 @@ from tolman.core.inputs import IMAGES, Input, cnn_kind, plan_inputs
 from tolman.core.spaces import Array, Arrays, Leaf
 from tolman.core.spec import AGENT, MASK_KEY, Spec
 from tolman.core.streams import Env
+from tolman.envs.atari_ids import is_atari
 from tolman.envs.copy import construct
 from tolman.envs.masks import find_mask, mask_method
 from tolman.envs.source import Source, time_limit
@@ -155,7 +156,7 @@ def _open(source: Source, errors: Problems, warnings: Problems) -> Env:
     if not source.is_single():
         return source.for_training(1, 0, 0, print)
     single = construct(source.single, 0)
-    if time_limit(single) is None:
+    if time_limit(single) is None and not is_atari(single.unwrapped.spec):
         warnings["limit"] = (
             "There is no time limit. If a poor policy can go on for ever, set env.time_limit."
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 from tolman.core import schema
@@ -13,6 +14,7 @@ from tolman.core.errors import UsageError, suggest
 Settings = dict[str, Any]  # flat, as in {"steps": 1000, "algo.lr": "3e-4"}
 C = TypeVar("C", bound=Config[AlgoConfig])
 
+PRESETS = Path(__file__).parent.parent / "presets"
 SECTIONS = tuple(field.name for field in dataclasses.fields(Config) if field.name != "run")
 PLACEMENT = ("out", "group", "name", "quiet", "verbose")  # no part of what a run computes
 # What may change at a resume. Anything else would make it another run, which init_from can start.

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from tolman.algorithms.base import Algorithm
 from tolman.core import layers, references, registry, schema, yaml_text
 from tolman.core.config import AlgoConfig, Config, EnvConfig, OffPolicyConfig, OnPolicyConfig
 from tolman.core.errors import UsageError
-from tolman.core.layers import Settings
+from tolman.core.layers import PRESETS, Settings
 from tolman.envs import catalog
 from tolman.envs.atari_ids import atari_presets
-
-PRESETS = Path(__file__).parent.parent / "presets"
 
 
 @dataclass(frozen=True)
