@@ -84,11 +84,12 @@ def steadiness() -> str:
 
 def others() -> str:
     found, rows = load("*"), []
-    if x := found.get("workers"):
+    for mode in ("compiled", "eager") if "workers" in found else ():
+        x = found["workers"][mode]
         speeds = (f"{statistics.median(x[key]):,.0f}" for key in ("two_workers", "no_workers"))
         figure = f"**{x['ratio']:.2f}x** ({' against '.join(speeds)} steps a second)"
-        what = "`ppo` with two workers against none, on 8 copies that cost 1 ms a step"
-        rows.append(["workers", what, figure, f"{x['needed']:g}x"])
+        what = f"Default `ppo`, {mode}, with two workers against none; 8 copies at 1 ms a step"
+        rows.append(["workers", what, figure, f"{found['workers']['needed']:g}x"])
     for name, run in found.get("overhead", {}).items():
         if isinstance(run, dict):
             what = f"Share of training time spent on logs, display and checkpoints: {name}"

@@ -16,28 +16,24 @@ STEPS = 3840  # whole rollouts, of which the last four fifths are timed
 ENV = f"{HERE / 'slow_env.py'}:SlowCartPole"
 
 
-def speed(workers: int, out: Path) -> float:
+def speed(workers: int, compiling: str, out: Path) -> float:
     flags = ("--steps", STEPS, "--envs", COPIES, "--workers", workers, "--log.every", STEPS // 5)
-    tolman("train", "ppo", ENV, *flags, "--eval.every", 0, "--out", out)
-    return steady_speed(out)
+    tolman("train", "ppo", ENV, *flags, "--compile", compiling, "--eval.every", 0, "--out", out)
+    return round(steady_speed(out), 1)
+
+
+def compare(compiling: str, scratch: Path) -> dict[str, object]:
+    alone, shared = [], []
+    for repeat in range(REPEATS):  # in turns, so that a slow spell of the machine hits both
+        alone.append(speed(0, compiling, scratch / f"alone-{compiling}-{repeat}"))
+        shared.append(speed(WORKERS, compiling, scratch / f"shared-{compiling}-{repeat}"))
+    ratio = round(statistics.median(shared) / statistics.median(alone), 2)
+    return {"ratio": ratio, "no_workers": alone, "two_workers": shared}
 
 
 def measure(scratch: Path) -> None:
-    alone, shared = [], []
-    for repeat in range(REPEATS):  # in turns, so that a slow spell of the machine hits both
-        alone.append(speed(0, scratch / f"alone-{repeat}"))
-        shared.append(speed(WORKERS, scratch / f"shared-{repeat}"))
-    save(
-        "workers",
-        {
-            "needed": NEEDED,
-            "ratio": round(statistics.median(shared) / statistics.median(alone), 2),
-            "no_workers": [round(value, 1) for value in alone],
-            "two_workers": [round(value, 1) for value in shared],
-            "copies": COPIES,
-            "step_seconds": STEP_SECONDS,
-        },
-    )
+    setup = {"needed": NEEDED, "copies": COPIES, "step_seconds": STEP_SECONDS}
+    save("workers", setup | {"compiled": compare("on", scratch), "eager": compare("off", scratch)})
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -19,6 +20,8 @@ from tolman.core.global_random import get_globals, seed_globals, set_globals
 from tolman.core.seeds import derive_seed
 from tolman.envs.copy import Copy, construct, refuse_shared
 from tolman.envs.slab import Slab
+
+AWAKE_SECONDS = 0.002
 
 
 def descendants(pid: int) -> list[psutil.Process]:
@@ -58,6 +61,14 @@ def _seed(seed: int) -> None:
         torch.default_generator.manual_seed(seed)
 
 
+def _next_order(pipe: Connection[Any, Any]) -> Any:
+    """Stay awake briefly: a sleeper is often woken on a core that another worker needs."""
+    deadline = time.perf_counter() + AWAKE_SECONDS
+    while sys.platform == "linux" and time.perf_counter() < deadline and not pipe.poll():
+        os.sched_yield()
+    return pipe.recv()
+
+
 def serve(pipe: Connection[Any, Any], buffer: Any, plan: Any, indices: range, seed: int) -> None:
     """Each order is carried out for the copies that are due, and answered with (ok, results)."""
     _leave_signals_to_parent()
@@ -69,7 +80,7 @@ def serve(pipe: Connection[Any, Any], buffer: Any, plan: Any, indices: range, se
     try:
         factory, spec, total, notes = cloudpickle.loads(plan) if isinstance(plan, bytes) else plan
         slab = Slab(spec, total, notes, buffer)
-        while (message := pipe.recv()) is not None:
+        while (message := _next_order(pipe)) is not None:
             order, argument = message
             if order == "reset":
                 _seed(derive_seed(argument, "worker", indices.start))
