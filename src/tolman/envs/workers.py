@@ -45,7 +45,7 @@ class _Worker:
         """The answer to an order. Each copy has `patience` seconds for its part."""
         mine = due[self.indices.start : self.indices.stop]
         left, since = None, time.monotonic()
-        while not wait([self.pipe, self.process.sentinel], min(patience / 4, 1.0)):
+        while not (ready := wait([self.pipe, self.process.sentinel], min(patience / 4, 1.0))):
             if not self.process.is_alive():  # a process that it forked can hold both handles open
                 break
             if left != (left := np.count_nonzero(mine)):
@@ -58,7 +58,9 @@ class _Worker:
                 )
         answer: Any
         try:
-            ok, answer = self.pipe.recv() if self.pipe.poll() else (None, None)
+            ok, answer = (
+                self.pipe.recv() if self.pipe in ready or self.pipe.poll() else (None, None)
+            )
         except (EOFError, OSError):
             ok = None
         if ok is None:
