@@ -15,7 +15,7 @@ ppo-hidden-velocity:
   train: ppo CartPole-v1 --steps 200_000 --env.observe 0 2
   below: 100
 dqn-hidden-velocity-gru:
-  train: dqn CartPole-v1 --steps 100_000 --env.observe 0 2 --net.memory gru
+  train: dqn CartPole-v1 --steps 200_000 --env.observe 0 2 --net.memory gru --target-score 490
   target: 400
 dqn-hidden-velocity:
   train: dqn CartPole-v1 --steps 100_000 --env.observe 0 2
