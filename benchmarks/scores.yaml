@@ -17,6 +17,16 @@ ppo-hidden-velocity:
 dqn-hidden-velocity-gru:
   train: dqn CartPole-v1 --steps 200_000 --env.observe 0 2 --net.memory gru --target-score 490
   target: 400
+dqn-hidden-velocity-gru-n-step:
+  train: >-
+    dqn CartPole-v1 --steps 100_000 --env.observe 0 2 --net.memory gru --algo.n-step 3
+    --target-score 490
+  target: 400
+dqn-hidden-velocity-gru-raw-reward:
+  train: >-
+    dqn CartPole-v1 --steps 100_000 --env.observe 0 2 --net.memory gru
+    --algo.normalize-reward false --target-score 490
+  target: 400
 dqn-hidden-velocity:
   train: dqn CartPole-v1 --steps 100_000 --env.observe 0 2
   below: 100
