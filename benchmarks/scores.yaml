@@ -96,9 +96,21 @@ ppo-maze-curiosity:
     ppo tolman/SparseMaze-v0 --steps 120_000 --algo.gamma 0.97 --algo.entropy-coef 0.02
     --explore.curiosity 0.5
   target: 1
+  seeds: 3
 ppo-maze:
   train: ppo tolman/SparseMaze-v0 --steps 120_000 --algo.gamma 0.97 --algo.entropy-coef 0.02
   below: 1
+  seeds: 3
+dqn-maze-curiosity:
+  train: >-
+    dqn tolman/SparseMaze-v0 --steps 120_000 --envs 4 --algo.update-every 4 --algo.gamma 0.97
+    --explore.curiosity 0.5
+  target: 1
+  seeds: 3
+dqn-maze:
+  train: dqn tolman/SparseMaze-v0 --steps 120_000 --envs 4 --algo.update-every 4 --algo.gamma 0.97
+  below: 1
+  seeds: 3
 
 minatar-plain: {train: dqn --config benchmarks/minatar.yaml}
 minatar-dueling: {train: dqn --config benchmarks/minatar.yaml --algo.dueling}
