@@ -129,3 +129,65 @@ dqn-breakout:
     --explore.fraction 0.06 --eval.episodes 5
   target: 10
   episodes: 10
+
+pg-cartpole:
+  train: pg CartPole-v1 --steps 300_000 --target-score 500 --eval.episodes 20 --compile off
+  target: 475
+ac-cartpole:
+  train: ac CartPole-v1 --steps 300_000 --target-score 500 --eval.episodes 20 --compile off
+  target: 475
+a2c-cartpole:
+  train: a2c CartPole-v1 --steps 300_000 --target-score 500 --eval.episodes 20 --compile off
+  target: 475
+npg-cartpole:
+  train: npg CartPole-v1 --steps 300_000 --target-score 500 --eval.episodes 20 --compile off
+  target: 475
+trpo-cartpole:
+  train: trpo CartPole-v1 --steps 300_000 --target-score 500 --eval.episodes 20 --compile off
+  target: 475
+cem-cartpole:
+  train: cem CartPole-v1 --steps 300_000 --target-score 500 --eval.episodes 20 --compile off
+  target: 475
+ppo-invertedpendulum:
+  train: ppo InvertedPendulum-v5 --steps 400_000 --target-score 1000 --compile off
+  target: 900
+pg-invertedpendulum:
+  train: pg InvertedPendulum-v5 --steps 400_000 --target-score 1000 --compile off
+  target: 900
+ac-invertedpendulum:
+  train: ac InvertedPendulum-v5 --steps 400_000 --target-score 1000 --compile off
+  target: 900
+a2c-invertedpendulum:
+  train: a2c InvertedPendulum-v5 --steps 400_000 --target-score 1000 --compile off
+  target: 900
+npg-invertedpendulum:
+  train: npg InvertedPendulum-v5 --steps 400_000 --target-score 1000 --compile off
+  target: 900
+trpo-invertedpendulum:
+  train: trpo InvertedPendulum-v5 --steps 400_000 --target-score 1000 --compile off
+  target: 900
+cem-invertedpendulum:
+  train: cem InvertedPendulum-v5 --steps 400_000 --target-score 1000 --compile off
+  target: 900
+
+dpg-pendulum:
+  train: dpg Pendulum-v1 --steps 15_000 --target-score -160 --eval.episodes 50 --eval.envs 50
+  target: -200
+ddpg-pendulum:
+  train: ddpg Pendulum-v1 --steps 15_000 --target-score -160 --eval.episodes 50 --eval.envs 50
+  target: -200
+td3-pendulum:
+  train: td3 Pendulum-v1 --steps 15_000 --target-score -160 --eval.episodes 50 --eval.envs 50
+  target: -200
+sac-v-pendulum:
+  train: sac-v Pendulum-v1 --steps 15_000 --target-score -160 --eval.episodes 50 --eval.envs 50
+  target: -200
+tac-pendulum:
+  train: tac Pendulum-v1 --steps 15_000 --target-score -160 --eval.episodes 50 --eval.envs 50
+  target: -200
+tqc-pendulum:
+  train: tqc Pendulum-v1 --steps 15_000 --target-score -160 --eval.episodes 50 --eval.envs 50
+  target: -200
+crossq-pendulum:
+  train: crossq Pendulum-v1 --steps 15_000 --target-score -160 --eval.episodes 50 --eval.envs 50
+  target: -200

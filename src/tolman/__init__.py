@@ -20,11 +20,13 @@ from tolman.core.config import (
     ReplayConfig,
 )
 from tolman.core.errors import EnvError, Interrupted, RunError, TolmanError, UsageError
+from tolman.core.structured import StructuredActions
 from tolman.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from tolman.agent import Agent
     from tolman.api import load, resume, train
+    from tolman.online import OnlineAgent
     from tolman.rollouts import Collector, Rollout
     from tolman.training.callbacks import Callback
     from tolman.training.evaluation import Evaluation
@@ -34,6 +36,7 @@ _LAZY = {
     "Callback": "training.callbacks",
     "Collector": "rollouts",
     "Evaluation": "training.evaluation",
+    "OnlineAgent": "online",
     "Rollout": "rollouts",
     "load": "api",
     "resume": "api",
@@ -53,9 +56,11 @@ __all__ = [
     "Interrupted",
     "LogConfig",
     "NetConfig",
+    "OnlineAgent",
     "ReplayConfig",
     "Rollout",
     "RunError",
+    "StructuredActions",
     "TolmanError",
     "UsageError",
     "__version__",

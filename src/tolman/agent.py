@@ -84,7 +84,7 @@ class Agent:
         if self._runner is None:
             generator = seeds.generator(self.config.run.seed, "agent")
             self._runner = Runner(policy, Runtime(self._model.device), generator)
-        if self._fresh is None or not policy.memory_columns:
+        if self._fresh is None or (len(self._fresh) != size and not policy.greedy_columns):
             fresh = np.ones(size, bool)
         elif len(fresh := self._fresh) != size:
             raise UsageError(

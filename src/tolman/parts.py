@@ -2,15 +2,25 @@
 
 from tolman.acting.choosers import Choice, Chooser, Sample
 from tolman.acting.exploration import Explore
+from tolman.acting.perturbation import Perturb
 from tolman.acting.policy import Moment
 from tolman.algorithms.base import Algorithm, Feed, Setup
-from tolman.core.config import OffPolicyConfig, OnPolicyConfig
+from tolman.core.config import EpisodicConfig, OffPolicyConfig, OnPolicyConfig
 from tolman.data.batch import Batch
-from tolman.nn.heads import Actor, Critics, Value
+from tolman.nn.actors import Actor, DeterministicActor
+from tolman.nn.heads import Critics, Value
 from tolman.nn.layers import MLP
 from tolman.nn.q_heads import QValues
 from tolman.ops.losses import huber
-from tolman.ops.returns import discounted_sum, gae, lambda_return, n_step_return, td_error
+from tolman.ops.returns import (
+    discounted_sum,
+    gae,
+    lambda_return,
+    n_step_return,
+    retrace,
+    td_error,
+    vtrace,
+)
 from tolman.runtime.noise import Noise
 
 __all__ = [
@@ -21,12 +31,15 @@ __all__ = [
     "Choice",
     "Chooser",
     "Critics",
+    "DeterministicActor",
+    "EpisodicConfig",
     "Explore",
     "Feed",
     "Moment",
     "Noise",
     "OffPolicyConfig",
     "OnPolicyConfig",
+    "Perturb",
     "QValues",
     "Sample",
     "Setup",
@@ -36,5 +49,7 @@ __all__ = [
     "huber",
     "lambda_return",
     "n_step_return",
+    "retrace",
     "td_error",
+    "vtrace",
 ]

@@ -1,6 +1,6 @@
 """Every registered name's entry in the contract suite."""
 
-from tests.algorithms.oracles import actor_critic, distributional, q_learning
+from tests.algorithms.oracles import actor_critic, distributional, policy_gradient, q_learning
 from tolman.testing import Contract
 
 # The probe's known values are those of the greedy policy, without an entropy bonus.
@@ -8,12 +8,31 @@ COLD = {"algo.alpha": 0.01}
 FIXED_COLD = COLD | {"algo.learn_alpha": False}
 KAPPA = {"algo.kappa": 0.5}  # at 1, dividing by it would go unchecked
 NEAR_GREEDY = {"explore.epsilon_end": 0.02}
+ENTROPY, LOGITS = {"algo.entropy_coef": 0.1}, {"algo.logit_cost": 0.1}
+EPISODES = {"steps": 1600, "algo.episodes": 16, "algo.epochs": 2}
+ONE_STEP = {"algo.actor_lr_scale": 1}
+NATURAL = {"algo.max_kl": 0.05, "algo.cg_iterations": 4}
+NO_CRITIC = {"values": "It has no value function."}
+THROUGH_V = {"next mask": "It bootstraps from a value network, which reads no mask."}
 
 CONTRACTS = {
     contract.algorithm: contract
     for contract in (
-        Contract("ppo", actor_critic.ppo, oracle_settings={"algo.entropy_coef": 0.1}),
+        Contract("ppo", policy_gradient.ppo, oracle_settings=ENTROPY),
+        Contract("pg", policy_gradient.reinforce, {}, ENTROPY, EPISODES, NO_CRITIC),
+        Contract("ac", policy_gradient.actor_critic, {}, ENTROPY, ONE_STEP),
+        Contract("a2c", policy_gradient.a2c, oracle_settings=ENTROPY | {"algo.n_step": 3}),
+        Contract("npg", policy_gradient.trpo, {}, ENTROPY, NATURAL),
+        Contract("trpo", policy_gradient.trpo, {}, ENTROPY, NATURAL),
+        Contract("cem", policy_gradient.cem, {}, ENTROPY, EPISODES, NO_CRITIC),
         Contract("sac", actor_critic.sac, probe_settings=FIXED_COLD),
+        Contract("sac-v", actor_critic.sac_v, probe_settings=COLD, exempt=THROUGH_V),
+        Contract("tac", actor_critic.tac, probe_settings=COLD, exempt=THROUGH_V),
+        Contract("tqc", actor_critic.tqc, {"algo.quantiles": 5, "algo.dropped": 1}, {}, FIXED_COLD),
+        Contract("crossq", actor_critic.crossq, probe_settings=FIXED_COLD),
+        Contract("dpg", actor_critic.dpg, oracle_settings=LOGITS),
+        Contract("ddpg", actor_critic.ddpg, oracle_settings=LOGITS),
+        Contract("td3", actor_critic.td3, oracle_settings=LOGITS | {"algo.smoothing": 0.6}),
         Contract("dqn", q_learning.dqn),
         Contract("ddqn", q_learning.double_dqn),
         Contract("dueling-dqn", q_learning.dueling_double_dqn),

@@ -49,10 +49,10 @@ def test_fresh_starts_each_stream_at_the_last_rollouts_bootstrap_row():
     fresh = Fresh(written.store)
     for streams in [(0, 1), (0,), (0, 1), (2,)]:
         written.add(*streams)
-    starts, length = fresh.take()
+    starts, _, length = fresh.take()
     assert (starts.tolist(), length) == ([0, 1], 2)
     written.add(1, 2)
-    starts, length = fresh.take()
+    starts, _, length = fresh.take()
     assert (starts.tolist(), length) == ([4, 5], 1)
     assert fresh.take()[0].tolist() == []
 

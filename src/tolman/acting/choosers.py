@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 
-from tolman.nn.heads import Actor
+from tolman.acting.correlated import GUMBEL, NORMAL, CorrelatedNoise
+from tolman.core.config import ExploreConfig
+from tolman.nn.actors import Actor
 from tolman.runtime.noise import Noise
 
 Tensors = dict[str, Tensor]
@@ -22,9 +24,12 @@ class Choice:
 class Chooser(nn.Module):
     """Without noise, a chooser is greedy. It keeps nothing on `self` between calls."""
 
+    settings: tuple[str, ...] = ()  # the fields of `explore` that pick its way of exploring
+
     def __init__(self) -> None:
         super().__init__()
         self.memory_sizes: dict[str, int] = {}  # float vectors, zero at an episode's start
+        self.exploring_sizes: dict[str, int] = {}  # more of them, which greedy play does without
         self.reads_previous_action = False  # from memory, whether or not the networks see it
         self.extra_shapes: dict[str, tuple[int, ...]] = {}
 
@@ -37,15 +42,24 @@ class Chooser(nn.Module):
 class Sample(Chooser):
     """Draws from an actor, and can keep each action's log-probability."""
 
-    def __init__(self, actor: Actor, keep_log_prob: bool = False) -> None:
+    settings = ("correlation",)
+
+    def __init__(
+        self, actor: Actor, explore: ExploreConfig | None = None, keep_log_prob: bool = False
+    ) -> None:
         super().__init__()
-        self.actor = actor
+        self.actor, self.correlation = actor, explore.correlation if explore else 0.0
         if keep_log_prob:
             self.extra_shapes["log_prob"] = ()
+        if self.correlation:
+            self.exploring_sizes = {NORMAL: actor.actions.continuous, GUMBEL: actor.actions.scores}
 
     def forward(
         self, features: Tensor, mask: Tensor | None, memory: Tensors, noise: Noise | None
     ) -> Choice:
-        policy = self.actor(features, mask)
+        policy, kept = self.actor(features, mask), {}
+        if noise is not None and self.correlation:
+            noise = CorrelatedNoise(noise, memory, self.correlation)
+            kept = noise.kept
         action = policy.mode() if noise is None else policy.sample(noise)
-        return Choice(action, extras={name: policy.log_prob(action) for name in self.extra_shapes})
+        return Choice(action, kept, {name: policy.log_prob(action) for name in self.extra_shapes})

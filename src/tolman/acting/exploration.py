@@ -16,8 +16,14 @@ from tolman.runtime.clock import Clock
 from tolman.runtime.noise import Noise
 
 
+def decaying(clock: Clock, config: ExploreConfig, name: str, start: float, end: float) -> Tensor:
+    return clock.schedule(name, config.schedule, start, end, config.fraction, config.decay_episodes)
+
+
 class Explore(Chooser):
     """Explores as `explore` says, on a module from features to `[..., branches, choices]`."""
+
+    settings = ("kind", "repeat", "stay", "margin")
 
     def __init__(self, q: nn.Module, actions: Actions, config: ExploreConfig, clock: Clock) -> None:
         super().__init__()
@@ -33,7 +39,7 @@ class Explore(Chooser):
             raise UsageError("explore.repeat and explore.stay need explore.kind epsilon.")
         else:
             name, start, end = "temperature", config.temperature_start, config.temperature_end
-        self.level = clock.schedule(name, config.schedule, start, end, config.fraction)
+        self.level = decaying(clock, config, name, start, end)
 
     def pick(
         self, scores: Tensor, mask: Tensor | None, memory: Tensors, noise: Noise | None
@@ -74,12 +80,12 @@ class FollowOneHead(Explore):
     ) -> None:
         super().__init__(q, actions, config, clock)
         self.share, self.heads = share, q.mlp.members
-        self.memory_sizes["head"], self.extra_shapes["learners"] = self.heads, (self.heads,)
+        self.exploring_sizes["head"], self.extra_shapes["learners"] = self.heads, (self.heads,)
 
     def forward(
         self, features: Tensor, mask: Tensor | None, memory: Tensors, noise: Noise | None
     ) -> Choice:
-        members, head = self.q.members(features), memory["head"]
+        members = self.q.members(features)
         if noise is None:
             if self.config.margin:
                 members = members + self.config.margin * self.actions.by_branch(
@@ -87,7 +93,9 @@ class FollowOneHead(Explore):
                 )
             votes = self.actions.one_hot(self.actions.best(members, mask)).sum(0)
             action = self.actions.best(votes + members.mean(0).softmax(-1) / 2, mask)  # ties: by Q
-            return Choice(action, {"head": head}, {"learners": torch.ones_like(head)})
+            everyone = action.new_ones(*action.shape[:-1], self.heads)
+            return Choice(action, extras={"learners": everyone})
+        head = memory["head"]
         drawn = noise.uniform(head.shape).argmax(-1, keepdim=True)
         fresh = (drawn == torch.arange(self.heads, device=head.device)).float()
         head = torch.where(head.sum(-1, keepdim=True) > 0, head, fresh)

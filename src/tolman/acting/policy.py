@@ -61,6 +61,7 @@ class Policy(nn.Module):
         self.actions, self.action_map = Actions(layout), ActionMap(layout)
         self.leaves = [leaf for leaf in spec.observations.leaves if leaf.name in perception.names]
         sizes = {RECURRENT: torso.state_size, "started": int(env.stack > 1)} | chooser.memory_sizes
+        sizes |= chooser.exploring_sizes
         self.noisy_layers, self.sees_previous = noisy_layers([chooser]), env.previous_action
         if env.previous_action or chooser.reads_previous_action:
             sizes[PREVIOUS_ACTION] = self.actions.encoded
@@ -70,6 +71,11 @@ class Policy(nn.Module):
         for leaf in self.leaves if env.stack > 1 else ():
             dtype = leaf.dtype if leaf.dtype == np.uint8 else _FLOAT
             self.memory_columns[leaf.name] = ((*spec.team, env.stack - 1, *leaf.shape), dtype)
+        self.greedy_columns = {
+            name: column
+            for name, column in self.memory_columns.items()
+            if name not in chooser.exploring_sizes
+        }
         shapes = {"action": (layout.size,)} | chooser.extra_shapes
         if torso.state_size:
             shapes[RECURRENT] = (torso.state_size,)
@@ -98,7 +104,8 @@ class Policy(nn.Module):
     ) -> Decision:
         """Greedy without noise. With `uniform`, any legal action is as likely as any other."""
         moment, kept = self.perceive(seen, memory)
-        if uniform and noise is not None and not self.chooser.memory_sizes and moment.state is None:
+        remembers = self.chooser.memory_sizes or self.chooser.exploring_sizes
+        if uniform and noise is not None and not remembers and moment.state is None:
             leaf = self.leaves[0]  # nothing is needed from the networks
             lead = seen[leaf.name].shape[: seen[leaf.name].dim() - len(leaf.shape)]
             choice = Choice(self.actions.random(lead, moment.mask, noise))
@@ -116,6 +123,8 @@ class Policy(nn.Module):
                 choice.action = self.actions.random(features.shape[:-1], moment.mask, noise)
         if PREVIOUS_ACTION in memory:
             kept[PREVIOUS_ACTION] = self.actions.encode(choice.action)
+        if noise is None:
+            kept |= {name: memory[name] for name in memory if name not in self.greedy_columns}
         stored = {"action": choice.action} | choice.extras
         if moment.state is not None:
             stored[RECURRENT] = moment.state

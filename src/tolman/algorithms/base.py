@@ -21,6 +21,8 @@ from tolman.core.registry import ANY_ACTION
 from tolman.core.spec import Spec
 from tolman.data.batch import Batch
 from tolman.nn.actions import Actions
+from tolman.nn.flat import FlatParameters
+from tolman.nn.heads import Value
 from tolman.nn.moments import Moments
 from tolman.nn.noisy import WeightNoise, noisy_layers
 from tolman.nn.optimizer import Optimizer
@@ -56,20 +58,22 @@ class Feed(Protocol):
 class Algorithm(ABC, Generic[C]):
     """Subclasses build their networks, optimisers and `policy` in `__init__`, and write `update`.
 
-    `Config` declares the data: an `OnPolicyConfig` gets rollouts, an `OffPolicyConfig` replay.
+    `Config` declares the data: an `OnPolicyConfig` gets rollouts, an `EpisodicConfig` whole
+    episodes, and an `OffPolicyConfig` replay.
     Public attributes are found and saved by checkpoints; there is no list to keep.
     """
 
     Config: ClassVar[type[AlgoConfig]]
     defaults: ClassVar[Mapping[str, Any]] = {}  # for other sections, as in a config file
     action_kinds: ClassVar[tuple[str, ...]] = ANY_ACTION  # unless the registry lists them
+    prepares_each_epoch = False  # on-policy: call `prepare` again as the networks change
     policy: Policy
 
     def __init__(self, setup: Setup[C]) -> None:
         config = setup.config
         self.setup, self.config, self.net = setup, config.algo, config.net
         self.actions = Actions(setup.layout)
-        inputs = plan_inputs(setup.spec.observations, config.env)
+        inputs = plan_inputs(setup.spec.observations, config.env, setup.layout.grids.values())
         self.perception = Perception(
             inputs, config.env, self.actions.encoded, config.algo.normalize_obs
         )
@@ -79,7 +83,7 @@ class Algorithm(ABC, Generic[C]):
         pace = (algo.tau, algo.target_every) if isinstance(algo, OffPolicyConfig) else (1.0, 0)
         self.targets = Targets(*pace)
         self.curiosity: Algorithm[Any] | None = None  # the trainer adds it, if `explore` asks
-        self.optimizers: dict[str, Optimizer] = {}
+        self.optimizers: dict[str, FlatParameters] = {}
         self.updates = 0
         self._noisy: list[WeightNoise] | None = None
         self._logged: dict[str, Tensor] = {}
@@ -90,8 +94,8 @@ class Algorithm(ABC, Generic[C]):
         label, lr = ("lr", config.lr) if lr is None else (f"{name}_lr", lr)
         rate = setup.clock.schedule(label, config.lr_schedule, lr, lr * config.lr_final)
         parameters = [p for module in modules for p in module.to(setup.device).parameters()]
-        self.optimizers[name] = Optimizer(name, parameters, config, rate, self.log)
-        return self.optimizers[name]
+        self.optimizers[name] = optimizer = Optimizer(name, parameters, config, rate, self.log)
+        return optimizer
 
     def act_with(self, chooser: Chooser) -> Policy:
         spec, env, layout = self.setup.spec, self.setup.config.env, self.setup.layout
@@ -114,7 +118,7 @@ class Algorithm(ABC, Generic[C]):
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """Inside, an update computes its losses but moves no weight."""
-        parts: list[Optimizer | Targets] = [*self.optimizers.values(), self.targets]
+        parts: list[FlatParameters | Targets] = [*self.optimizers.values(), self.targets]
         for part in parts:
             part.paused = True
         try:
@@ -139,8 +143,18 @@ class Algorithm(ABC, Generic[C]):
         return batch
 
     def prepare(self, rollout: Batch) -> dict[str, Tensor]:
-        """On-policy: `[T, B]` tensors computed once per rollout, which `update` finds in extras."""
+        """On-policy: `[T, B]` tensors computed once per rollout, which `update` finds in extras.
+
+        Cells that it takes out of `rollout.valid` are not learned from, and their extras are 0.
+        """
         return {}
+
+    def improve(self, rollout: Batch) -> None:
+        """On-policy: learn from the whole prepared rollout, before its epochs. Never compiled."""
+
+    def after_epoch(self, last: bool) -> bool:
+        """On-policy: whether more epochs may follow on this rollout."""
+        return True
 
     def learn(self, feed: Feed) -> None:
         """Learn from one minibatch. Control flow belongs here, between pure updates."""
@@ -151,24 +165,47 @@ class Algorithm(ABC, Generic[C]):
         """A pure tensor function: no `.item()`, no branch on a value, randomness from `noise`."""
 
     def values(self, moment: Moment, target: bool) -> Tensor:
-        """The value of each state, in training rewards. By default, the highest legal Q value."""
+        """The value of each state, in training rewards.
+
+        By default it comes from `self.critic`, if need be for the greedy action of `self.actor`;
+        or else it is the highest legal Q value.
+        """
+        critic, actor = getattr(self, "critic", None), getattr(self, "actor", None)
+        if isinstance(critic, Value):
+            return self.read(critic, moment, target)
+        if actor is not None:
+            return self.q_values(
+                moment, actor.greedy(moment.features(self.torso), moment.mask), target
+            )
         q = self.q_values(moment, None, target)
         return self.actions.select(q, self.actions.best(q, moment.mask))
 
     def q_values(self, moment: Moment, action: Tensor | None, target: bool) -> Tensor:
         """The value of `action`; without one, `[..., branches, choices]` for every choice.
 
-        By default they come from the module `self.q`, or from the mean of its targets.
+        By default they come from the module `self.q`, or from `self.critic`.
         """
-        head, name = getattr(self, "q", None), type(self).__name__
-        if head is None:
-            raise UsageError(f"{name} has no Q function.")
+        if (head := getattr(self, "q", None)) is not None:
+            q = self.read(head, moment, target)
+            return q if action is None else self.actions.select(q, action)
+        critic, name = getattr(self, "critic", None), type(self).__name__
+        if critic is None or not hasattr(critic, "estimate"):
+            raise UsageError(f"{name} has no {'value' if critic is None else 'Q'} function.")
+        if action is None and self.actions.continuous:
+            raise UsageError("With continuous actions, Q values need an action.")
+        return self.read(critic, moment, target, lambda head, x: head.estimate(x, action))
+
+    def read(
+        self,
+        head: nn.Module,
+        moment: Moment,
+        target: bool,
+        call: Callable[[Any, Tensor], Tensor] = lambda head, features: head(features),
+    ) -> Tensor:
+        """A head's output on this moment, or the mean output of its targets."""
         heads = self.targets.of(head) if target else [head]
         if not heads:
-            raise UsageError(f"{name} has no target network.")
-        torsos: list[Any] = (self.targets.of(self.torso) if target else []) or [self.torso] * len(
-            heads
-        )
-        pairs = zip(heads, torsos, strict=True)
-        q = torch.stack([head(moment.features(torso)) for head, torso in pairs]).mean(0)
-        return q if action is None else self.actions.select(q, action)
+            raise UsageError(f"{type(self).__name__} has no target network for these values.")
+        torsos: list[Any] = self.targets.of(self.torso) if target else []
+        pairs = zip(heads, torsos or [self.torso] * len(heads), strict=True)
+        return torch.stack([call(head, moment.features(torso)) for head, torso in pairs]).mean(0)

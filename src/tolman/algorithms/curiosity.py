@@ -16,7 +16,7 @@ from tolman.algorithms.base import Algorithm
 from tolman.core import layers
 from tolman.core.config import AlgoConfig
 from tolman.data.batch import Batch
-from tolman.nn.heads import Actor
+from tolman.nn.actors import Actor
 from tolman.nn.layers import MLP
 from tolman.runtime.noise import Noise
 

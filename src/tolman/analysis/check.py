@@ -14,7 +14,7 @@ from tolman.core import registry
 from tolman.core.actions import ActionLayout
 from tolman.core.config import NetConfig
 from tolman.core.global_random import seeded_globals
-from tolman.core.inputs import IMAGES, Input, cnn_kind, plan_inputs
+from tolman.core.inputs import IMAGES, LAYERS, Input, cnn_kind, plan_inputs
 from tolman.core.spaces import Array, Arrays, Leaf
 from tolman.core.spec import AGENT, MASK_KEY, Spec
 from tolman.core.streams import Env
@@ -83,6 +83,9 @@ def _encoding(part: Input, stack: int, net: NetConfig) -> str:
     if part.layout in IMAGES:
         size = f"{shape[1]}x{shape[2]} with {shape[0]} channels"
         return f"image read as {part.layout}, {size}: {cnn_kind(net.cnn, shape)} CNN"
+    if part.layout in LAYERS:
+        kind = "log-scaled" if part.layout == "layers" else "embedded"
+        return f"{kind} layers of a {shape[1]}x{shape[2]} map: fully convolutional"
     if part.layout == "set":
         return f"set of up to {shape[0]} entities with {shape[1]} features: attention"
     if part.layout == "scan":
@@ -131,7 +134,7 @@ def check(source: Source, net: NetConfig, steps: int) -> Report:
     with seeded_globals(0), closing(_open(source, errors, warnings)) as env:
         spec, config = next(iter(env.specs.values())), source.config
         layout = ActionLayout(spec.actions, config.control, config.fixed)
-        inputs = plan_inputs(spec.observations, config)
+        inputs = plan_inputs(spec.observations, config, layout.grids.values())
         parts = [f"{layout.continuous} continuous"] * bool(layout.continuous)
         choices = " x ".join(map(str, layout.branches))
         parts += [f"{choices} discrete choices"] * bool(layout.branches)

@@ -9,6 +9,7 @@ import numpy as np
 from tolman.core.errors import UsageError
 from tolman.core.selection import select
 from tolman.core.spaces import Array, Arrays, Leaf, Tree
+from tolman.core.structured import FUNCTION, Grid, StructuredActions
 
 MAX_INTEGER_CHOICES = 256  # an integer Box with a wider range is continuous, and rounded
 MAX_BRANCH = 1 << 20
@@ -79,6 +80,18 @@ class ActionLayout:
             self.mask_starts += (offset + sizes.cumsum() - sizes)[learned].tolist()
             offset += int(sizes.sum())
         self.size = self.continuous + len(self.branches)
+        self.uses: Array | None = None  # [functions, branches]; the function is branch 0
+        self.grids: dict[int, Grid] = {}  # of the branches that choose a cell of a map
+        if isinstance(tree.space, StructuredActions):
+            self._add_structure(tree.space)
+
+    def _add_structure(self, space: StructuredActions) -> None:
+        names = [part.leaf.path[0] for part in self.parts if len(part.learned)]
+        if names[0] != FUNCTION:
+            raise UsageError("env.control must keep the function of a structured action.")
+        functions = space.functions.values()
+        self.uses = np.array([[name in (FUNCTION, *used) for name in names] for used in functions])
+        self.grids = {names.index(k): grid for k, grid in space.grids.items() if k in names}
 
     def unbounded(self) -> list[str]:
         """The names of the learned components that lack a bound."""

@@ -17,7 +17,7 @@ from tolman.core.schema import (
     Width,
 )
 
-Layout = Literal["vector", "scan", "set", "hw", "hwc", "chw", "shwc", "schw"]
+Layout = Literal["vector", "scan", "set", "layers", "hw", "hwc", "chw", "shwc", "schw"]
 Span = Annotated[int, Range(1, 4096)]
 BatchSize = Annotated[int, Range(1, 1_048_576)]
 
@@ -70,6 +70,18 @@ class OnPolicyConfig(AlgoConfig):
     """Steps per copy between rounds of learning; none: 16 to 2,048, by the length of the run."""
     epochs: Count = 1
     """Passes over each rollout."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpisodicConfig(OnPolicyConfig):
+    """For on-policy algorithms that learn from whole episodes."""
+
+    rollout: BatchSize | None = 16
+    """Steps per copy between looks at how many episodes have finished."""
+    episodes: Count = 8
+    """Finished episodes that a round of learning waits for."""
+    patience: BatchSize = 5000
+    """Steps per copy after which a round stops waiting, and cuts the unfinished episodes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,7 +206,7 @@ class ReplayConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class ExploreConfig:
-    """Exploration. Curiosity is for any algorithm; the rest is for those that are greedy on Q."""
+    """Exploration. An algorithm refuses the ways of exploring that it does not have."""
 
     kind: Literal["epsilon", "boltzmann"] = "epsilon"
     """Random actions now and then, or each action in proportion to exp(Q / temperature)."""
@@ -206,8 +218,20 @@ class ExploreConfig:
     """Boltzmann temperature at the start."""
     temperature_end: Positive = 0.05
     """Boltzmann temperature after the decay."""
+    noise: Literal["gaussian", "ou"] = "gaussian"
+    """Noise on a deterministic actor: fresh at each step, or an Ornstein-Uhlenbeck process."""
+    sigma_start: NonNegative = 0.2
+    """Spread of each step's new noise at the start; action bounds count as -1 and 1."""
+    sigma_end: NonNegative = 0.1
+    """Spread of that noise after the decay."""
+    theta: Fraction = 0.15
+    """Share of the Ornstein-Uhlenbeck noise that fades at each step."""
+    correlation: Annotated[float, Range(0, 0.9999)] = 0.0
+    """Correlation from step to step of the noise by which a stochastic actor samples."""
     fraction: Annotated[float, Range(0, 1, above=True)] = 0.2
     """Share of the run over which exploration decays."""
+    decay_episodes: Whole = 0
+    """Episodes over which exploration decays, in place of fraction; 0: decay by step."""
     schedule: Shape = "linear"
     """Shape of the decay."""
     repeat: Fraction = 0.0

@@ -1,9 +1,10 @@
-"""How each part of an observation is read: as a vector, categories, an image, a scan or a set."""
+"""How each part of an observation is read: as a vector, categories, an image and so on."""
 
 from __future__ import annotations
 
 import math
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +15,10 @@ from tolman.core.errors import UsageError, suggest
 from tolman.core.selection import leaves_named, select
 from tolman.core.spaces import Array, Leaf, Tree
 from tolman.core.spec import MASK_KEY
+from tolman.core.structured import Grid
 
 IMAGES = ("hw", "hwc", "chw", "shwc", "schw")  # s: frames that the environment has stacked itself
+LAYERS = ("layers", "category layers")  # of a map, which keep their resolution
 MIN_IMAGE_SIDE = 8
 NATURE_FROM_SIDE = 64
 MAX_CATEGORIES = 1 << 20
@@ -29,7 +32,7 @@ class Input:
     """One observation leaf as the networks read it."""
 
     leaf: Leaf
-    layout: str  # a value of `env.layout`, or "categories"
+    layout: str  # a value of `env.layout`, "categories" or "category layers"
     chosen: Array  # indices into the flattened leaf
 
     @property
@@ -37,11 +40,22 @@ class Input:
         sizes = self.leaf.high.ravel() - self.leaf.low.ravel() + 1
         return sizes[self.chosen]
 
+    @property
+    def layer_categories(self) -> tuple[Array, Array]:
+        """The lowest value in each layer of a map, and its number of categories."""
+        cells = math.prod(self.leaf.shape[-2:])
+        low, high = (bound.reshape(-1, cells) for bound in (self.leaf.low, self.leaf.high))
+        return low.min(1), high.max(1) - low.min(1) + 1
+
     def shape(self, stack: int) -> tuple[int, ...]:
         """The shape that an encoder gets. Images are channels first."""
         if self.layout in IMAGES:
             size = dict(zip(self.layout, self.leaf.shape, strict=True))
             return stack * size.get("s", 1) * size.get("c", 1), size["h"], size["w"]
+        if self.layout in LAYERS:
+            scalar = self.layout == "layers"
+            channels = math.prod(self.leaf.shape[:-2]) if scalar else self.layer_categories[1].sum()
+            return stack * int(channels), *self.leaf.shape[-2:]
         if self.layout == "set":
             return self.leaf.shape[0], stack * self.leaf.shape[1]
         if self.layout == "scan":
@@ -57,14 +71,18 @@ def cnn_kind(kind: str, shape: tuple[int, ...]) -> str:
     return "nature" if min(shape[1:]) >= NATURE_FROM_SIDE else "small"
 
 
-def layouts(tree: Tree, stated: dict[str, str]) -> dict[str, str]:
-    """The layout of every leaf: as `env.layout` states it, or else guessed from the space."""
-    found = {leaf.name: _guess(leaf) for leaf in tree.leaves}
+def layouts(tree: Tree, stated: dict[str, str], grids: Collection[Grid] = ()) -> dict[str, str]:
+    """The layout of every leaf: as `env.layout` states it, or else guessed from the space.
+
+    `grids` are the sizes of the maps that actions point into.
+    """
+    found = {leaf.name: _guess(leaf, grids) for leaf in tree.leaves}
     for name, layout in stated.items():
         leaves = leaves_named(tree, name)
         if not leaves:
             raise UsageError(f"env.layout: there is no part {name}. {suggest(name, found)}")
-        ranks = {"set": (2,), "scan": (1, 2), "vector": range(64)}.get(layout, (len(layout),))
+        known = {"set": (2,), "scan": (1, 2), "layers": (2, 3), "vector": range(64)}
+        ranks = known.get(layout, (len(layout),))
         for leaf in leaves:
             if len(leaf.shape) not in ranks:
                 raise UsageError(
@@ -74,18 +92,21 @@ def layouts(tree: Tree, stated: dict[str, str]) -> dict[str, str]:
     return found
 
 
-def plan_inputs(tree: Tree, config: EnvConfig) -> list[Input]:
+def plan_inputs(tree: Tree, config: EnvConfig, grids: Collection[Grid] = ()) -> list[Input]:
     chosen = select(tree, config.observe, "env.observe")
-    layout = layouts(tree, dict(config.layout))
+    layout = layouts(tree, dict(config.layout), grids)
     inputs = []
     for leaf in tree.leaves:
         flags = chosen[leaf.name]
         is_mask = leaf.path == (MASK_KEY,) and len(tree.leaves) > 1 and config.masks
         if not flags.any() or (is_mask and not config.observe):
             continue
-        whole = flags.all() or layout[leaf.name] == "categories"
-        part = Input(leaf, layout[leaf.name] if whole else "vector", np.flatnonzero(flags))
-        if part.layout == "categories" and part.categories.sum() > MAX_CATEGORIES:
+        kind = layout[leaf.name]
+        if kind == "layers" and leaf.categorical:
+            kind = "category layers" if flags.all() else "categories"
+        whole = flags.all() or kind == "categories"
+        part = Input(leaf, kind if whole else "vector", np.flatnonzero(flags))
+        if kind in ("categories", "category layers") and part.categories.sum() > MAX_CATEGORIES:
             raise UsageError(
                 f"{leaf.name} has more than the limit of {MAX_CATEGORIES:,} categories. "
                 f"To read it as plain numbers, set env.layout {leaf.name}=vector."
@@ -94,8 +115,10 @@ def plan_inputs(tree: Tree, config: EnvConfig) -> list[Input]:
     return inputs
 
 
-def _guess(leaf: Leaf) -> str:
+def _guess(leaf: Leaf, grids: Collection[Grid]) -> str:
     shape = leaf.shape
+    if len(shape) <= 3 and shape[-2:] in grids:
+        return "layers"
     if leaf.categorical:
         return "categories"
     if len(shape) == 2 and isinstance(leaf.space, spaces.Box):

@@ -43,6 +43,15 @@ def _on_q(name: str, place: str, summary: str, **more: Any) -> Entry:
     return _built_in(name, f"value_based.{place}", summary, DISCRETE, **more)
 
 
+def _on_policy(name: str, place: str, summary: str, **more: Any) -> Entry:
+    return _built_in(name, f"policy_gradient.{place}", summary, ANY_ACTION, **more)
+
+
+def _off_policy(name: str, place: str, summary: str, **more: Any) -> Entry:
+    return _built_in(name, f"actor_critic.{place}", summary, BOUNDED, **more)
+
+
+_NO_TARGETS = {"algo.target_networks": False}
 _DUELING = {"algo.double": True, "algo.dueling": True}
 _RAINBOW = _DUELING | {
     "algo.n_step": 3,
@@ -54,8 +63,21 @@ _RAINBOW = _DUELING | {
 }
 
 BUILT_IN = (
-    _built_in("ppo", "policy_gradient.ppo:PPO", "Proximal policy optimisation", ANY_ACTION),
-    _built_in("sac", "actor_critic.sac:SAC", "Soft actor-critic", BOUNDED),
+    _on_policy("ppo", "ppo:PPO", "Proximal policy optimisation"),
+    _on_policy("pg", "reinforce:Reinforce", "Monte Carlo policy gradient", aliases=("reinforce",)),
+    _on_policy("ac", "ac:AC", "One-step actor-critic"),
+    _on_policy("a2c", "a2c:A2C", "Advantage actor-critic"),
+    _on_policy("npg", "trpo:TRPO", "Natural policy gradient", settings={"algo.backtracks": 0}),
+    _on_policy("trpo", "trpo:TRPO", "Trust region policy optimisation"),
+    _on_policy("cem", "cem:CEM", "Cross-entropy method"),
+    _off_policy("sac", "sac:SAC", "Soft actor-critic"),
+    _off_policy("sac-v", "sac_v:SACV", "Soft actor-critic with a value network"),
+    _off_policy("tac", "sac_v:SACV", "Tsallis actor-critic", settings={"algo.entropic_index": 1.5}),
+    _off_policy("tqc", "tqc:TQC", "Truncated quantile critics"),
+    _off_policy("crossq", "crossq:CrossQ", "SAC with batch normalisation and no targets"),
+    _off_policy("dpg", "ddpg:DDPG", "Deterministic policy gradient", settings=_NO_TARGETS),
+    _off_policy("ddpg", "ddpg:DDPG", "Deep deterministic policy gradient"),
+    _off_policy("td3", "td3:TD3", "Twin delayed DDPG"),
     _on_q("dqn", "dqn:DQN", "Deep Q-network"),
     _on_q("ddqn", "dqn:DQN", "Double DQN", settings={"algo.double": True}),
     _on_q("dueling-dqn", "dqn:DQN", "Dueling double DQN", settings=_DUELING, aliases=("dddqn",)),

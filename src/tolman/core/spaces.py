@@ -12,6 +12,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from tolman.core.errors import UsageError
+from tolman.core.structured import StructuredActions
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]
@@ -96,6 +97,8 @@ def _join(space: Space, values: Iterator[Any]) -> Any:
 def _leaves(space: Space, name: str, path: tuple[Any, ...]) -> Iterator[Leaf]:
     if len(path) > MAX_DEPTH:
         raise UsageError(f"{name} is nested more than {MAX_DEPTH} deep.")
+    if path and isinstance(space, StructuredActions):
+        raise UsageError(f"{name}: StructuredActions must be the whole action space, not a part.")
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
         for key, part in parts:

@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 from tolman.core.actions import branch_sizes
 from tolman.core.spaces import Array, Space, Tree
+from tolman.core.structured import StructuredActions
 
 Column = tuple[tuple[int, ...], np.dtype[Any]]  # shape of one row, and dtype
 
@@ -87,6 +88,10 @@ def _bound(values: list[Any], shape: list[int], dtype: str) -> Array:
 
 
 def _space_to_json(space: Space) -> dict[str, Any]:
+    if isinstance(space, StructuredActions):
+        tables = {"functions": space.functions, "arguments": space.arguments}
+        pairs = {key: [[k, list(v)] for k, v in table.items()] for key, table in tables.items()}
+        return {"type": "StructuredActions"} | pairs
     if isinstance(space, spaces.Dict):
         parts = [[key, _space_to_json(part)] for key, part in space.spaces.items()]
         return {"type": "Dict", "parts": parts}
@@ -107,6 +112,8 @@ def _space_to_json(space: Space) -> dict[str, Any]:
 
 def _space(data: dict[str, Any]) -> Space:
     match data["type"]:
+        case "StructuredActions":
+            return StructuredActions(dict(data["functions"]), dict(data["arguments"]))
         case "Dict":
             return spaces.Dict([(key, _space(part)) for key, part in data["parts"]])
         case "Tuple":

@@ -69,6 +69,10 @@ class Batch:
     def variance(self, cells: Tensor) -> Tensor:
         return self.mean((cells - self.mean(cells)).square())
 
+    def standardize(self, cells: Tensor) -> Tensor:
+        """To a mean of 0 and a spread of 1 over the valid cells."""
+        return (cells - self.mean(cells)) / (self.variance(cells).sqrt() + 1e-8)
+
     def prioritize(self, errors: Tensor) -> None:
         """Tell prioritised replay, if it is on, how wrong each cell was."""
         self.errors = errors.detach()

@@ -5,25 +5,45 @@ from __future__ import annotations
 import numpy as np
 
 from tolman.core.spaces import Array
-from tolman.data.links import STREAM
+from tolman.data.links import FIRST, FLAGS, LAST, STREAM
 from tolman.data.store import Store, grown
 
 
 class Fresh:
     def __init__(self, store: Store) -> None:
-        self.cursors = np.zeros(0, np.int64)  # each stream's newest row at the last `take`
+        self.cursors = np.zeros(0, np.int64)  # each stream's rows below this id have been taken
         self._store = store
 
-    def take(self) -> tuple[Array, int]:
-        """The first fresh row of each stream that has moved, and the length of the longest column.
+    def _waiting(self) -> tuple[Array, Array]:
+        """The ids and links of the rows not yet taken."""
+        store = self._store
+        self.cursors = grown(self.cursors, len(store.heads))
+        least = self.cursors[store.heads >= 0].min(initial=store.count)
+        ids = np.arange(max(store.oldest, least), store.count)
+        links = store.links[ids % store.capacity]
+        fresh = ids >= self.cursors[links[:, STREAM]]
+        return ids[fresh], links[fresh]
+
+    def backlog(self) -> tuple[int, int]:
+        """The finished episodes that wait, and the rows stored since the oldest waiting one."""
+        ids, links = self._waiting()
+        age = self._store.count - int(ids.min(initial=self._store.count))
+        return np.count_nonzero(links[:, FLAGS] & LAST), age
+
+    def take(self, whole_episodes: bool = False) -> tuple[Array, Array, int]:
+        """For each stream that has moved, its first fresh row and the id below which rows are
+        taken; and the length of the longest column.
 
         A stream's newest row has no outcome yet. It is this rollout's bootstrap and the next one's
-        first row.
+        first row. With `whole_episodes`, all the rows of an unfinished episode stay for later.
         """
-        store = self._store
-        ids = np.arange(store.oldest, store.count)
-        streams = store.links[ids % store.capacity, STREAM]
-        fresh = ids >= grown(self.cursors, len(store.heads))[streams]
-        _, starts, sizes = np.unique(streams[fresh], return_index=True, return_counts=True)
-        self.cursors = store.heads.copy()
-        return ids[fresh][starts[sizes > 1]], int(sizes.max(initial=1)) - 1
+        ids, links = self._waiting()
+        if whole_episodes:
+            for flag, after in ((FIRST, 0), (LAST, 1)):
+                marked = links[:, FLAGS] & flag > 0
+                np.maximum.at(self.cursors, links[marked, STREAM], ids[marked] + after)
+        else:
+            self.cursors = self._store.heads.copy()
+        streams, starts, sizes = np.unique(links[:, STREAM], return_index=True, return_counts=True)
+        moved = sizes > 1
+        return ids[starts[moved]], self.cursors[streams[moved]], int(sizes.max(initial=1)) - 1

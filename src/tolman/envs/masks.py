@@ -11,6 +11,7 @@ from gymnasium import spaces
 from tolman.core.actions import branch_sizes
 from tolman.core.spaces import Array, Leaf, Tree
 from tolman.core.spec import MASK_KEY
+from tolman.core.structured import FUNCTION, StructuredActions
 
 
 def mask_method(env: Any) -> Callable[[], Any] | None:
@@ -36,6 +37,9 @@ def flatten_mask(mask: Any, actions: Tree, size: int) -> Array:
     flat = _flat(mask)
     if flat is not None and len(flat) == size:
         return flat
+    if isinstance(actions.space, StructuredActions):  # its arguments need no mask
+        given = mask if isinstance(mask, Mapping) else {FUNCTION: mask}
+        mask = {**dict.fromkeys(actions.space.arguments), **given}
     if isinstance(mask, Mapping | tuple) and actions.leaves[0].path:
         return np.concatenate([_leaf_mask(mask, leaf) for leaf in actions.leaves])
     raise _misfit(flat, str(actions.space), size)

@@ -18,7 +18,7 @@ class FlatPolicy(nn.Module):
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.policy = policy
-        self.shapes = {name: shape for name, (shape, _) in policy.memory_columns.items()}
+        self.shapes = {name: shape for name, (shape, _) in policy.greedy_columns.items()}
         self.sizes = [math.prod(shape) for shape in self.shapes.values()]
         self.inputs: dict[str, Column] = policy.spec.seen_columns()
         leaves = policy.spec.actions.leaves

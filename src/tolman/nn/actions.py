@@ -32,6 +32,11 @@ class Actions(nn.Module):
         self.choice = constant(choice, np.float32)
         self.mask_index = constant(index.ravel())
         self.exists = None if exists.all() else constant(exists, bool)
+        self.sizes, self.grids = layout.branches, layout.grids
+        self.uses = None  # [choices, branches]: which branches each function of branch 0 uses
+        if layout.uses is not None:
+            padded = np.pad(layout.uses, ((0, self.choices - len(layout.uses)), (0, 0)))
+            self.uses = constant(padded, np.float32)
 
     def by_branch(self, flat: Tensor) -> Tensor:
         return flat.unflatten(-1, (self.branches, self.choices))
@@ -65,9 +70,23 @@ class Actions(nn.Module):
 
     def most_entropy(self, mask: Tensor | None) -> Tensor:
         """The entropy of choosing uniformly among the legal choices."""
-        every = torch.ones_like(self.choice).expand(self.branches, -1)
+        every = torch.zeros_like(self.choice).expand(self.branches, -1)
         legal = self.legal(mask)
-        return (every if legal is None else every * legal).sum(-1).clamp(min=1).log().sum(-1)
+        return self.log_total(every if legal is None else torch.where(legal, every, ILLEGAL))
+
+    def log_total(self, logs: Tensor) -> Tensor:
+        """log sum exp, over distinct joint actions, of the sum of their choices' `logs`."""
+        each = logs.logsumexp(-1).clamp(min=-100)
+        if self.uses is None:
+            return each.sum(-1)
+        return (logs[..., 0, :] + each[..., 1:] @ self.uses[:, 1:].T).logsumexp(-1).clamp(min=-100)
+
+    def total(self, terms: Tensor, chances: Tensor) -> Tensor:
+        """The sum of `[..., branches]` terms, each times the chance that its branch is used.
+
+        `chances` are probabilities in the shape of scores, or a one-hot action.
+        """
+        return (terms if self.uses is None else terms * (chances[..., 0, :] @ self.uses)).sum(-1)
 
     def expect(self, scores: Tensor, probabilities: Tensor) -> Tensor:
         total = (scores * probabilities).sum((-2, -1))

@@ -45,9 +45,18 @@ class Gaussian:
         """Of the normal components, before any squashing."""
         return (self.log_std + 0.5 + _LOG_SQRT_2PI).expand_as(self.mean).sum(-1)
 
+    def kl(self, other: Gaussian) -> Tensor:
+        """KL(self || other), which squashing does not change."""
+        log_ratio = self.log_std - other.log_std
+        gap = (self.mean - other.mean) * (-other.log_std).exp()
+        return (0.5 * ((2 * log_ratio).exp() + gap.square() - 1) - log_ratio).sum(-1)
+
 
 class Categorical:
-    """Independent choices, one per branch. Illegal ones have probability 0."""
+    """Independent choices, one per branch. Illegal ones have probability 0.
+
+    In a structured action, a branch counts only where the chosen function uses it.
+    """
 
     def __init__(self, logits: Tensor, actions: Actions, mask: Tensor | None) -> None:
         self._actions = actions
@@ -61,10 +70,36 @@ class Categorical:
         return (self.log_probs + noise.gumbel(self.logits.shape)).argmax(-1).float()
 
     def log_prob(self, action: Tensor) -> Tensor:
-        return (self.log_probs * self._actions.one_hot(action)).sum((-2, -1))
+        chosen = self._actions.one_hot(action)
+        return self._actions.total((self.log_probs * chosen).sum(-1), chosen)
+
+    def _expect(self, logs: Tensor) -> Tensor:
+        probabilities = self.log_probs.exp()
+        return self._actions.total((probabilities * logs).sum(-1), probabilities)
 
     def entropy(self) -> Tensor:
-        return -(self.log_probs.exp() * self.log_probs.clamp(min=-100)).sum((-2, -1))
+        return -self._expect(self.log_probs.clamp(min=-100))
+
+    def kl(self, other: Categorical) -> Tensor:
+        return self._expect((self.log_probs - other.log_probs).clamp(min=-100))
+
+    def log_moment(self, power: float) -> Tensor:
+        """The logarithm of the sum, over joint actions, of their probability to this power."""
+        return self._actions.log_total(power * self.log_probs)
+
+    def straight_through(self, noise: Noise, temperature: float) -> Tensor:
+        """A one-hot sample with the gradient of its Gumbel-softmax (Jang et al. 2017)."""
+        perturbed = self.log_probs + noise.gumbel(self.logits.shape)
+        soft = (perturbed / temperature).softmax(-1)
+        return self._actions.one_hot(perturbed.argmax(-1).float()) + soft - soft.detach()
+
+
+@dataclass
+class Draw:
+    """An action for a critic to value: its continuous part, and a weight on each choice."""
+
+    continuous: Tensor | None
+    chances: Tensor | None
 
 
 @dataclass
@@ -90,3 +125,23 @@ class ActionDistribution:
     def entropy(self) -> Tensor:
         terms = [part.entropy() for part in (self.continuous, self.discrete) if part]
         return sum(terms[1:], terms[0])
+
+    def kl(self, other: ActionDistribution) -> Tensor:
+        terms = [self.discrete.kl(other.discrete)] if self.discrete and other.discrete else []
+        if self.continuous and other.continuous:
+            terms.append(self.continuous.kl(other.continuous))
+        return sum(terms[1:], terms[0])
+
+    def draw(self, noise: Noise) -> tuple[Draw, Tensor]:
+        """A reparameterised draw, exact in the discrete part, and `[..., parts]` entropies.
+
+        The continuous part's entropy is estimated from its one sample.
+        """
+        continuous, chances, entropies = None, None, []
+        if self.continuous:
+            continuous, log_density = self.continuous.rsample(noise)
+            entropies.append(-log_density)
+        if self.discrete:
+            chances = self.discrete.log_probs.exp()
+            entropies.append(self.discrete.entropy())
+        return Draw(continuous, chances), torch.stack(entropies, -1)

@@ -11,26 +11,49 @@ from torch import Tensor, nn
 
 from tolman.core.config import NetConfig
 from tolman.core.errors import UsageError
-from tolman.core.inputs import IMAGES
+from tolman.core.inputs import IMAGES, LAYERS
 from tolman.core.references import resolve
+from tolman.core.structured import Grid
+from tolman.nn.actions import join
 from tolman.nn.attention import SetAttention
 from tolman.nn.convolutions import image_stack, scan_stack
 from tolman.nn.layers import Dense
+from tolman.nn.maps import CHANNELS, FullyConvolutional, Maps
 
 Shapes = Mapping[str, tuple[int, ...]]
 
 
 class Encoder(nn.Module):
-    """An encoder per input, joined. Vectors pass straight through: the heads are their MLP."""
+    """An encoder per input, joined. Vectors pass straight through: the heads are their MLP.
+
+    Layers of one size share an encoder, and the features of their cells come first.
+    """
 
     def __init__(self, shapes: Shapes, layouts: Mapping[str, str], net: NetConfig) -> None:
         super().__init__()
-        self.names = list(shapes)
-        self.parts = nn.ModuleList(_part(name, shapes[name], layouts[name], net) for name in shapes)
+        self.names = [name for name in shapes if layouts[name] not in LAYERS]
+        self.parts = nn.ModuleList(_part(x, shapes[x], layouts[x], net) for x in self.names)
+        blank = {name: torch.zeros(1, *shapes[name]) for name in self.names}
+        context = sum(part.shape[1] for part in self._plain(blank))
+        groups: dict[Grid, dict[str, tuple[int, bool]]] = {}
+        for name in (name for name in shapes if name not in self.names):
+            channels, height, width = shapes[name]
+            groups.setdefault((height, width), {})[name] = channels, layouts[name] != "layers"
+        self.stacks = nn.ModuleList(
+            FullyConvolutional(layers, context, net.init) for layers in groups.values()
+        )
+        sizes = [height * width * CHANNELS for height, width in groups]
+        self.maps: Maps = {grid: sum(sizes[:index]) for index, grid in enumerate(groups)}
+
+    def _plain(self, inputs: dict[str, Tensor]) -> list[Tensor]:
+        return [part(inputs[name]) for name, part in zip(self.names, self.parts, strict=True)]
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
-        encoded = [part(inputs[name]) for name, part in zip(self.names, self.parts, strict=True)]
-        return encoded[0] if len(encoded) == 1 else torch.cat(encoded, -1)
+        encoded = self._plain(inputs)
+        if self.maps:
+            context = join(encoded) if encoded else None
+            encoded = [*(stack(inputs, context) for stack in self.stacks), *encoded]
+        return join(encoded)
 
 
 def _part(name: str, shape: tuple[int, ...], layout: str, net: NetConfig) -> nn.Module:

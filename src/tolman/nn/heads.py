@@ -1,4 +1,4 @@
-"""Heads: from features to a policy, a value or Q values."""
+"""Heads: from features to a value or to Q values."""
 
 from __future__ import annotations
 
@@ -9,42 +9,8 @@ from torch import Tensor, nn
 
 from tolman.core.config import NetConfig
 from tolman.nn.actions import Actions
-from tolman.nn.distributions import ActionDistribution, Categorical, Gaussian
+from tolman.nn.distributions import Draw
 from tolman.nn.layers import MLP
-
-LOG_STD_RANGE = (-10.0, 2.0)
-
-
-class Actor(nn.Module):
-    """A stochastic policy over any action vector.
-
-    A squashed actor's spread depends on the state. An unsquashed one learns one spread per
-    component, starting at `std`, and its samples are clipped only on their way to the environment.
-    """
-
-    def __init__(
-        self, features: int, actions: Actions, net: NetConfig, squashed: bool, std: float = 1.0
-    ) -> None:
-        super().__init__()
-        self.actions, self.squashed = actions, squashed
-        size = actions.continuous
-        self.sizes = [size, size if squashed else 0, actions.scores]
-        self.mlp = MLP(features, sum(self.sizes), net, gain=0.01)
-        if size and not squashed:
-            self.log_std = nn.Parameter(torch.full((size,), math.log(std)))
-
-    def forward(self, features: Tensor, mask: Tensor | None) -> ActionDistribution:
-        out, (size, _, scores) = self.mlp(features), self.sizes
-        continuous = discrete = None
-        if size:
-            spread = (
-                out[..., size : 2 * size].clamp(*LOG_STD_RANGE) if self.squashed else self.log_std
-            )
-            continuous = Gaussian(out[..., :size], spread, self.squashed)
-        if scores:
-            logits = self.actions.by_branch(out[..., -scores:] if size else out)
-            discrete = Categorical(logits, self.actions, mask)
-        return ActionDistribution(continuous, discrete)
 
 
 class Value(nn.Module):
@@ -85,3 +51,45 @@ class Critics(nn.Module):
         size = self.actions.continuous
         q = self(features, action[..., :size] if size else None)
         return self.actions.select(q, action) if self.actions.branches else q
+
+    def lowest(self, features: Tensor, draw: Draw, members: int | None = None) -> Tensor:
+        """The value of a draw by the lowest of all the members, or of the first few."""
+        q = self(features, draw.continuous)[:members].amin(0)
+        return q if draw.chances is None else self.actions.expect(q, draw.chances)
+
+    def estimate(self, features: Tensor, action: Tensor | None) -> Tensor:
+        """The ensemble's own word on an action; without one, on every choice."""
+        return (self(features, None) if action is None else self.taken(features, action)).amin(0)
+
+
+class QuantileCritics(nn.Module):
+    """As `Critics`, with a last axis of quantiles."""
+
+    def __init__(
+        self, features: int, actions: Actions, net: NetConfig, members: int, quantiles: int
+    ) -> None:
+        super().__init__()
+        self.actions, self.quantiles = actions, quantiles
+        outputs = (actions.scores or 1) * quantiles
+        self.mlp = MLP(features + actions.continuous, outputs, net, members=members)
+
+    def forward(self, features: Tensor, continuous: Tensor | None) -> Tensor:
+        actions = self.actions
+        out = self.mlp(features if continuous is None else torch.cat([features, continuous], -1))
+        shape = actions.branches, actions.choices, self.quantiles
+        return out.unflatten(-1, shape) if actions.branches else out
+
+    def taken(self, features: Tensor, action: Tensor) -> Tensor:
+        """`[members, ..., quantiles]`."""
+        size = self.actions.continuous
+        z = self(features, action[..., :size] if size else None)
+        return self.actions.select_each(z, action) if self.actions.branches else z
+
+    def average(self, features: Tensor, draw: Draw) -> Tensor:
+        """The value of a draw, over all the members and quantiles."""
+        q = self(features, draw.continuous).mean((0, -1))
+        return q if draw.chances is None else self.actions.expect(q, draw.chances)
+
+    def estimate(self, features: Tensor, action: Tensor | None) -> Tensor:
+        z = self(features, None) if action is None else self.taken(features, action)
+        return z.mean((0, -1))

@@ -90,13 +90,16 @@ class MLP(nn.Module):
         self.out = Dense(widths[-1], outputs, net.init, gain, members, net.noisy)
         self.activation = ACTIVATIONS[net.activation]()
         self.layer_norm = net.layer_norm
+        self.norms: nn.ModuleList | None = None  # one before each layer; see `add_renorm`
 
     def forward(self, x: Tensor) -> Tensor:
         lead = x.shape[:-1]
         x = x.reshape(-1, x.shape[-1])
         if self.members:
             x, lead = x.expand(self.members, -1, -1), torch.Size((self.members, *lead))
-        for layer in self.hidden:
-            x = layer(x)
+        norms = self.norms
+        for index, layer in enumerate(self.hidden):
+            x = layer(x if norms is None else norms[index](x))
             x = self.activation(nn.functional.layer_norm(x, x.shape[-1:]) if self.layer_norm else x)
+        x = x if norms is None else norms[-1](x)
         return self.out(x).view(*lead, self.out.bias.shape[-1])

@@ -8,18 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from tolman.core.config import AlgoConfig
+from tolman.nn.flat import FlatParameters
 
 ADAM_BETA2 = 0.999
 RMSPROP_DECAY = 0.99
 
 
-def _memory_order(tensor: Tensor) -> list[int]:
-    return sorted(range(tensor.dim()), key=lambda axis: -tensor.stride()[axis])
-
-
-class Optimizer:
-    """Moves its parameters into one buffer, of which they become views."""
-
+class Optimizer(FlatParameters):
     def __init__(
         self,
         name: str,
@@ -28,35 +23,18 @@ class Optimizer:
         lr: Tensor,
         log: Callable[..., None],
     ) -> None:
-        self._name, self._config, self._lr, self._log = name, config, lr, log
-        self._parameters = [p for p in dict.fromkeys(parameters) if p.requires_grad]
-        self._orders = [_memory_order(parameter) for parameter in self._parameters]
-        self._flat = self._flatten(parameter.detach() for parameter in self._parameters)
-        pieces = self._flat.split([parameter.numel() for parameter in self._parameters])
-        for parameter, order, piece in zip(self._parameters, self._orders, pieces, strict=True):
-            stored = piece.view([parameter.shape[axis] for axis in order])
-            parameter.data = stored.permute([order.index(axis) for axis in range(len(order))])
-        self.paused = False
+        super().__init__(name, parameters, log)
+        self._config, self._lr = config, lr
         self.count = self._flat.new_zeros(())
         self.mean = None if config.optimizer == "rmsprop" else torch.zeros_like(self._flat)
         self.square = None if config.optimizer == "sgd" else torch.zeros_like(self._flat)
-
-    @property
-    def parameters(self) -> list[nn.Parameter]:
-        return self._parameters
-
-    def _flatten(self, tensors: Iterable[Tensor]) -> Tensor:
-        pairs = zip(tensors, self._orders, strict=True)
-        return torch.cat([tensor.permute(order).reshape(-1) for tensor, order in pairs])
 
     def step(self, loss: Tensor) -> None:
         """Descend `loss` in this optimiser's parameters alone, and log it and its gradient."""
         if self.paused:
             return
-        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        config = self._config
+        gradient, config = self._gradient(loss), self._config
         with torch.no_grad():
-            gradient = self._flatten(gradients)
             norm = torch.linalg.vector_norm(gradient)
             if config.clip_grad_norm:
                 gradient.mul_((config.clip_grad_norm / (norm + 1e-6)).clamp(max=1))

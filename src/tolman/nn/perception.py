@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from tolman.core.config import EnvConfig
-from tolman.core.inputs import IMAGES, Input
+from tolman.core.inputs import IMAGES, LAYERS, Input
 from tolman.core.spaces import Array, Arrays, Leaf
 from tolman.nn.constants import constant
 from tolman.nn.moments import Moments
@@ -75,6 +75,28 @@ class _Image(nn.Module):
         return x.movedim(-1, lead)  # [..., C, H, W], with channels last in memory
 
 
+class _Layers(nn.Module):
+    """One-hot categories, or numbers on a logarithmic scale that keeps their sign."""
+
+    def __init__(self, part: Input) -> None:
+        super().__init__()
+        self.rank, self.layer = len(part.leaf.shape), None
+        if part.leaf.categorical:
+            lows, sizes = part.layer_categories
+            values = [low + np.arange(size) for low, size in zip(lows, sizes, strict=True)]
+            self.layer = constant(np.repeat(np.arange(len(sizes)), sizes))
+            self.value = constant(np.concatenate(values))
+
+    def forward(self, frames: Tensor) -> Tensor:
+        x = frames.unsqueeze(-3) if self.rank == 2 else frames
+        x = x.movedim((-4, -3), (-2, -1))  # [..., H, W, frames, layers]
+        if self.layer is None:
+            x = x.float().sign() * x.float().abs().log1p()
+        else:
+            x = (x.long().index_select(-1, self.layer) == self.value).float()
+        return x.flatten(-2).movedim(-1, -3)
+
+
 class _Set(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         return frames.float().transpose(-3, -2).flatten(-2)  # rows of zeros must stay zero
@@ -98,6 +120,8 @@ class Perception(nn.Module):
     def _stage(part: Input, normalize: bool) -> nn.Module:
         if part.layout in IMAGES:
             return _Image(part)
+        if part.layout in LAYERS:
+            return _Layers(part)
         if part.layout == "categories":
             return _Categories(part)
         return _Set() if part.layout == "set" else _Vector(part, normalize)

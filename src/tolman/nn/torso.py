@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from tolman.core.config import NetConfig
 from tolman.data.batch import Batch
 from tolman.nn.encoders import Encoder, UsersEncoder
+from tolman.nn.maps import Maps
 from tolman.nn.perception import Perception
 from tolman.nn.recurrent import Recurrent
 
@@ -26,6 +27,7 @@ class Torso(nn.Module):
             if net.encoder
             else Encoder(shapes, perception.layouts, net)
         )
+        self.maps: Maps = self.encoder.maps if isinstance(self.encoder, Encoder) else {}
         blank = {name: torch.zeros(2, *shape) for name, shape in shapes.items()}
         encoded = int(self.encoder(blank).shape[1])
         self.recurrent = None if net.memory == "none" else Recurrent(encoded, net)

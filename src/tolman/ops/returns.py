@@ -49,3 +49,43 @@ def gae(
 ) -> Tensor:
     """Generalised advantage estimates (Schulman et al. 2016, equation 16)."""
     return discounted_sum(td_error(reward, discount, value, next_value), lam * discount * trace)
+
+
+def _following(cells: Tensor) -> Tensor:
+    """cells[t + 1], with zeros at the window's end."""
+    return torch.cat([cells[1:], torch.zeros_like(cells[:1])])
+
+
+def retrace(
+    reward: Tensor,
+    discount: Tensor,
+    trace: Tensor,
+    q: Tensor,
+    next_value: Tensor,
+    ratio: Tensor,
+    lam: float,
+) -> Tensor:
+    """Targets for the Q values of the actions taken (Munos et al. 2016, equation 3).
+
+    `ratio` is each action's probability now, over its probability when it was taken.
+    """
+    onward = discount * trace * lam * _following(ratio.clamp(max=1))
+    return q + discounted_sum(td_error(reward, discount, q, next_value), onward)
+
+
+def vtrace(
+    reward: Tensor,
+    discount: Tensor,
+    trace: Tensor,
+    value: Tensor,
+    next_value: Tensor,
+    ratio: Tensor,
+    lam: float,
+) -> tuple[Tensor, Tensor]:
+    """Advantages, not yet weighted by any ratio, and value targets (Espeholt et al. 2018, eq. 1).
+
+    Both of the paper's ratios are truncated at 1.
+    """
+    error, rho = td_error(reward, discount, value, next_value), ratio.clamp(max=1)
+    correction = discounted_sum(rho * error, discount * trace * lam * rho)
+    return error + discount * trace * _following(correction), value + correction

@@ -21,23 +21,24 @@ class Clock:
         self.episodes = 0
         self._planned = planned_steps
         self._device = device
-        self._formulas: dict[str, Callable[[float], float]] = {}
-        self._moving: list[tuple[Callable[[float], float], Array, Staging]] = []
+        self._formulas: dict[str, Callable[[], float]] = {}
+        self._moving: list[tuple[Callable[[], float], Array, Staging]] = []
 
     @property
     def progress(self) -> float:
         return min(self.steps / self._planned, 1.0)
 
     def schedule(
-        self, name: str, shape: Shape, start: float, end: float, over: float = 1
+        self, name: str, shape: Shape, start: float, end: float, over: float = 1, episodes: int = 0
     ) -> Tensor:
-        """A scalar that goes from `start` to `end` in the first `over` of the run."""
+        """A scalar that goes from `start` to `end` in `episodes`, or else in `over` of the run."""
 
-        def formula(progress: float) -> float:
-            return interpolate(shape, start, end, progress / over)
+        def formula() -> float:
+            progress = self.episodes / episodes if episodes else self.progress / over
+            return interpolate(shape, start, end, progress)
 
         staging = Staging({name: ((), np.dtype(np.float32))}, self._device)
-        staging.tensors[name].fill_(formula(self.progress))
+        staging.tensors[name].fill_(formula())
         self._formulas[name] = formula
         if shape != "constant" and start != end:
             self._moving.append((formula, staging.arrays[name], staging))
@@ -45,10 +46,9 @@ class Clock:
 
     def tick(self) -> None:
         """Bring the scheduled tensors up to date with the counters."""
-        progress = self.progress
         for formula, array, staging in self._moving:
-            array[()] = formula(progress)
+            array[()] = formula()
             staging.upload()
 
     def scheduled(self) -> dict[str, float]:
-        return {name: formula(self.progress) for name, formula in self._formulas.items()}
+        return {name: formula() for name, formula in self._formulas.items()}

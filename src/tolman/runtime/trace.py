@@ -41,6 +41,11 @@ class Trace:
         return fx.GraphModule(torch.nn.Module(), self.graph)
 
 
+def memory_order(tensor: Tensor) -> list[int]:
+    """The axes, from the slowest in memory to the fastest."""
+    return sorted(range(tensor.dim()), key=lambda axis: -tensor.stride()[axis])
+
+
 def _tensors(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
@@ -149,7 +154,7 @@ class _Recorder(TorchDispatchMode):
                 node = self.graph.placeholder(f"input{len(self.captured)}")
             self.captured[address] = whole, node
         base = self.captured[address][1]
-        order = sorted(range(tensor.dim()), key=lambda axis: -tensor.stride()[axis])
+        order = memory_order(tensor)
         start = int(tensor.storage_offset())
         if not tensor.permute(order).is_contiguous():
             geometry = list(tensor.shape), list(tensor.stride()), start

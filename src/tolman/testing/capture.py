@@ -42,7 +42,7 @@ class Capture:
         with perturbed(self.algorithm.noisy_layers, self.noise):
             update(self.algorithm.perceive(self.batch), self.noise)
 
-    def note(self, name: str, loss: Tensor) -> None:
+    def note(self, name: str, loss: Tensor, *constraints: Tensor) -> None:
         parameters = self.algorithm.optimizers[name].parameters
         self.losses[name] = loss.item()
         self.gradients[name] = torch.autograd.grad(loss, parameters, allow_unused=True)
@@ -55,6 +55,8 @@ def capture(algorithm: Algorithm[Any], batch: Batch) -> Capture:
         for name, optimizer in algorithm.optimizers.items():
             note = functools.partial(captured.note, name)
             stack.enter_context(mock.patch.object(optimizer, "step", note))
+        stack.enter_context(mock.patch.object(algorithm, "updates", 0))  # no step is delayed
+        algorithm.improve(algorithm.perceive(batch))
         algorithm.learn(captured)
     algorithm.take_logged()
     return captured

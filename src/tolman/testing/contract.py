@@ -26,13 +26,12 @@ class Contract:
     probe_settings: Mapping[str, Any] = field(default_factory=dict)
     """More of them for the learning probe, such as its `steps`."""
     exempt: Mapping[str, str] = field(default_factory=dict)
-    """Checks that cannot apply, each with its reason."""
+    """Checks that cannot apply, each with its reason; or the parts "values" and "next mask"."""
 
     def run(self, check: str, folder: Path, seed: int = 0) -> None:
         """Raise `AssertionError` if the check fails. Runs are written under `folder`."""
         if check in self.exempt:
             raise unittest.SkipTest(self.exempt[check])
         special = {"oracle": self.oracle_settings, "learning": self.probe_settings}.get(check, {})
-        CHECKS[check](
-            Subject(self.algorithm, {**self.settings, **special}, folder, seed, self.oracle)
-        )
+        settings = {**self.settings, **special}
+        CHECKS[check](Subject(self.algorithm, settings, folder, seed, self.oracle, self.exempt))

@@ -59,7 +59,7 @@ def check_resume(subject: Subject, changes: Settings | None = None) -> None:
         evaluated = common | {"eval.every": 40, "eval.episodes": 2}
         part = subject.train(env, evaluated, callbacks=[_StopMidEpisode()])
         assert 0 < part.updates < whole.updates
-        resumed = resume(part.run)
+        resumed = resume(part.run, quiet=True)
         assert (resumed.steps, resumed.updates) == (whole.steps, whole.updates)
         assert_same_weights(whole, resumed)
         assert_same_weights(whole, load(part.run, trust=True))
@@ -108,6 +108,8 @@ def check_learning(subject: Subject) -> None:
         continuous = {"env.kwargs": {"continuous": kind == "continuous"}}
         agent = subject.train(Fork, probe | continuous | subject.settings)
         assert np.sum(agent.act(Fork.START)) > 0, f"With {kind} actions, it takes the quick reward."
+        if "values" in subject.exempt:
+            continue
         agent.reset()
         values = agent.values(np.stack([Fork.START, Fork.CORRIDOR, Fork.LOOP]))
         np.testing.assert_allclose(values, Fork.VALUES, atol=VALUE_TOLERANCE, err_msg=kind)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 import functools
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from tolman.agent import Agent
 from tolman.algorithms.base import Algorithm
 from tolman.api import train
 from tolman.core import schema
-from tolman.core.config import OffPolicyConfig
+from tolman.core.config import EpisodicConfig, OffPolicyConfig
 from tolman.core.layers import Settings
 from tolman.core.spaces import Space
 from tolman.core.spec import AGENT
@@ -47,6 +47,7 @@ class Subject:
     folder: Path
     seed: int
     oracle: Callable[..., Any] | None
+    exempt: Mapping[str, str] = field(default_factory=dict)
 
     @functools.cached_property
     def _found(self) -> Any:
@@ -77,6 +78,9 @@ class Subject:
             base |= {"algo.target_every": 24} if self._found[1].Config.target_every else {}
         else:
             base |= {"algo.rollout": 8, "algo.epochs": 2}
+            base |= (
+                {"algo.episodes": 2} if issubclass(self._found[1].Config, EpisodicConfig) else {}
+            )
         return base | self.settings | changes
 
     def train(self, env: Any, changes: Settings, **keywords: Any) -> Agent:

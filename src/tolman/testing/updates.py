@@ -92,7 +92,8 @@ def check_masking(subject: Subject) -> None:
         bench.learn()
         batch = bench.every_row().batch()
         both = capture(bench.algorithm, batch).losses
-        batch.seen["mask"][1 if subject.off_policy else slice(None)] = True
+        bootstraps = subject.off_policy and "next mask" not in subject.exempt
+        batch.seen["mask"][1 if bootstraps else slice(None)] = True
         if subject.off_policy or "log_prob" in batch.extras:
             assert capture(bench.algorithm, batch).losses != both, "The losses ignore the masks."
 
@@ -144,4 +145,5 @@ def check_trace(subject: Subject, compiled: bool = False, device: str = "cpu") -
         env, MEMORY | HISTORY | {"device": device, "algo.optimizer_eps": 1e-3}
     ) as bench:
         _warm(bench)
+        bench.algorithm.updates = 0  # no step is delayed
         bench.algorithm.learn(_Comparison(bench, compiled))

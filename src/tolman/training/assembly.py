@@ -8,15 +8,24 @@ from typing import Any
 
 import torch
 
+from tolman.acting.choosers import Sample
 from tolman.acting.exploration import Explore
+from tolman.acting.perturbation import Perturb
 from tolman.acting.policy import Policy
 from tolman.algorithms.base import Algorithm, Setup
 from tolman.algorithms.curiosity import Curiosity
 from tolman.core import layers, registry
 from tolman.core.actions import ActionLayout
-from tolman.core.config import AlgoConfig, Config, ExploreConfig, OffPolicyConfig, OnPolicyConfig
+from tolman.core.config import (
+    AlgoConfig,
+    Config,
+    EpisodicConfig,
+    ExploreConfig,
+    OffPolicyConfig,
+    OnPolicyConfig,
+)
 from tolman.core.errors import UsageError
-from tolman.core.inputs import IMAGES
+from tolman.core.inputs import IMAGES, LAYERS
 from tolman.core.seeds import derive_seed
 from tolman.core.spec import Spec
 from tolman.runtime import devices, state
@@ -68,10 +77,10 @@ def _check_parts(recipe: Recipe, algorithm: Algorithm[Any]) -> None:
     config, name = recipe.config, recipe.entry.name
     if (config.algo.switch_cost or config.algo.reversal_cost) and algorithm.actions.continuous:
         raise UsageError("algo.switch_cost and algo.reversal_cost are for discrete actions.")
-    if not isinstance(algorithm.policy.chooser, Explore):
-        for field in ("kind", "repeat", "stay", "margin"):
-            if getattr(config.explore, field) != getattr(ExploreConfig, field):
-                raise UsageError(f"{name} samples its actions, so explore.{field} cannot apply.")
+    for field in (*Explore.settings, *Perturb.settings, *Sample.settings):
+        changed = getattr(config.explore, field) != getattr(ExploreConfig, field)
+        if changed and field not in algorithm.policy.chooser.settings:
+            raise UsageError(f"{name} explores in another way, so explore.{field} cannot apply.")
     if config.net.noisy and "log_prob" in algorithm.policy.stored_columns:
         raise UsageError(f"{name} compares action probabilities, which net.noisy would falsify.")
 
@@ -99,16 +108,18 @@ def place(draft: Model) -> Config[AlgoConfig]:
     """Settle `threads`, `device` and `compile` from the config and spaces, never from a clock."""
     config = draft.config
     run, algo = config.run, config.algo
-    large = False
+    large, batch = False, algo.batch_size
+    if isinstance(algo, OnPolicyConfig) and not isinstance(algo, EpisodicConfig):
+        batch = min(batch, (algo.rollout or batch) * run.envs)
     for algorithm in draft.algorithms.values():
         size = sum(p.numel() for part in algorithm.optimizers.values() for p in part.parameters)
-        pixels = any(layout in IMAGES for layout in algorithm.perception.layouts.values())
-        large |= size * algo.batch_size * (4 if pixels else 1) >= LARGE_UPDATE
+        pixels = any(x in (*IMAGES, *LAYERS) for x in algorithm.perception.layouts.values())
+        large |= size * batch * (4 if pixels else 1) >= LARGE_UPDATE
     if isinstance(algo, OffPolicyConfig):
         updates = run.steps * algo.updates_per_round / algo.update_every
     else:
         assert isinstance(algo, OnPolicyConfig)
-        updates = run.steps * algo.epochs / algo.batch_size
+        updates = run.steps * algo.epochs / batch
     long = updates + run.steps / run.envs / STEPS_PER_UPDATE >= COMPILE_FROM_UPDATES
     device = devices.choose_device(run.device, large)
     worthwhile = device.type == "cuda" or (long and device.type == "cpu")

@@ -12,13 +12,14 @@ import torch
 
 from tolman.algorithms.base import Algorithm
 from tolman.core import seeds
-from tolman.core.config import OnPolicyConfig
+from tolman.core.config import EpisodicConfig, OnPolicyConfig
 from tolman.core.spaces import Array
 from tolman.core.streams import Env
 from tolman.data.fresh import Fresh
 from tolman.data.links import ACTED, ID, VALID
 from tolman.data.view import View
 from tolman.runtime.fast import Runtime
+from tolman.runtime.staging import to_device
 from tolman.training.feed import ViewFeed
 from tolman.training.learner import Learner, training_window
 
@@ -32,11 +33,16 @@ class RolloutLearner(Learner):
         window = training_window(algorithm)
         # A transition takes two rows at most. The rest is for streams that decide rarely.
         capacity = 4 * (self._size + env.streams * (window.history + window.burn_in + 1))
-        super().__init__(role, algorithm, capacity, runtime)
+        episodic = self._config if isinstance(self._config, EpisodicConfig) else None
+        self._episodes = episodic.episodes if episodic else 0
+        self._patience = episodic.patience * env.streams if episodic else 0  # in rows
+        super().__init__(role, algorithm, capacity + self._patience, runtime)
         self.fresh = Fresh(self.store)
         self.shuffler = seeds.generator(config.run.seed, "sampling", role)
         self._minibatches = math.ceil(self._size / self._config.batch_size)
-        if window.length == 1:  # streams that do not move together overshoot the rollout a little
+        if episodic:  # a round has any number of rows
+            self._minibatches, most = 1, max(self._config.batch_size // window.length, 1)
+        elif window.length == 1:  # streams that do not move together overshoot a little
             most = self._size + (0 if env.pausable else env.streams - 1)
         else:  # final observations take cells too, and each column's last sequence is partial
             most = env.streams * (math.ceil(self._config.rollout * 1.05 / window.length) + 1)
@@ -48,43 +54,61 @@ class RolloutLearner(Learner):
         return (self.rounds + 1) * self._size
 
     def learn(self, after_update: Callable[[], None]) -> None:
-        algorithm = self._algorithm
+        algorithm, epochs = self._algorithm, self._config.epochs
         self.rounds = self.store.transitions // self._size
+        finished, age = self.fresh.backlog() if self._episodes else (0, 0)
+        if finished < self._episodes and age < self._patience:
+            return
         self.statistics.count_rewards()
         if self.bonus is not None:
             self.bonus.refresh()
-        anchors, factor = self._prepare(), algorithm.reward_factor
+        starts, stops, length = self.fresh.take(whole_episodes=age < self._patience)
+        window = dataclasses.replace(self._window, length=length)
+        view = View(self.store, algorithm.setup.spec, window, len(starts), self._runtime.device)
+        for epoch in range(epochs):
+            if not epoch or algorithm.prepares_each_epoch:
+                view.read(starts, algorithm.reward_factor)
+                anchors = self._prepare(view, stops, improve=not epoch)
+            self._epoch(anchors, after_update)
+            if not algorithm.after_epoch(last=epoch + 1 == epochs):
+                break
+        self.statistics.count_observations()  # not sooner: the first ratio must be 1
+
+    def _prepare(self, view: View, stops: Array, improve: bool) -> Array:
+        """Store what the algorithm computes on the whole rollout, and return the anchors."""
+        algorithm, store = self._algorithm, self.store
+        acted = view.steps[VALID] > 0
+        rollout = algorithm.perceive(view.batch())
+        rollout.valid = rollout.valid * to_device(view.cells[ID] < stops, self._runtime.device)
+        with torch.no_grad():
+            prepared = algorithm.prepare(rollout)
+        if improve:
+            rollout.extras |= prepared
+            algorithm.improve(rollout)
+            self.metrics.add("prepare", algorithm.take_logged())
+            self.metrics.count("prepare")
+        algorithm.take_logged()
+        valid = rollout.valid.cpu().numpy() > 0
+        for name, cells in prepared.items():
+            values = cells.cpu().numpy().copy()
+            values[~valid] = 0  # a sequence can run on into cells that were left out
+            if name not in store.columns:
+                store.add_column(name, (values.shape[2:], values.dtype))
+            store.columns[name][view.cells[ACTED][acted]] = values[acted]
+        firsts = np.arange(0, view.window.length, self._window.length)
+        return view.cells[ID][firsts][np.logical_or.reduceat(valid, firsts)]
+
+    def _epoch(self, anchors: Array, after_update: Callable[[], None]) -> None:
+        algorithm, factor = self._algorithm, self._algorithm.reward_factor
         if self._feed is None:  # only now are the prepared columns known
             self._feed = self._new_feed(self._width)
         count = min(max(self._minibatches, math.ceil(len(anchors) / self._width)), len(anchors))
-        for _ in range(self._config.epochs):
-            padded = np.full(count * self._width, -1)
-            padded[: len(anchors)] = self.shuffler.permutation(anchors)
-            for minibatch in padded.reshape(-1, count).T.copy():  # spreads the padding evenly
-                self._feed.view.read(minibatch, factor)
-                algorithm.learn(self._feed)
-                algorithm.updates += 1
-                if self.bonus is not None:  # so that it learns as often as the policy does
-                    self.bonus.refresh()
-                after_update()
-        self.statistics.count_observations()  # not sooner: the first ratio must be 1
-
-    def _prepare(self) -> Array:
-        """Store what the algorithm computes on the whole rollout, and return the anchors."""
-        algorithm, store = self._algorithm, self.store
-        starts, length = self.fresh.take()
-        window = dataclasses.replace(self._window, length=length)
-        view = View(store, algorithm.setup.spec, window, len(starts), self._runtime.device)
-        view.read(starts, algorithm.reward_factor)
-        with torch.no_grad():
-            prepared = algorithm.prepare(algorithm.perceive(view.batch()))
-        self.metrics.add("prepare", algorithm.take_logged())
-        self.metrics.count("prepare")
-        valid = view.steps[VALID] > 0
-        for name, cells in prepared.items():
-            values = cells.cpu().numpy()
-            if name not in store.columns:
-                store.add_column(name, (values.shape[2:], values.dtype))
-            store.columns[name][view.cells[ACTED][valid]] = values[valid]
-        firsts = np.arange(0, length, self._window.length)
-        return view.cells[ID][firsts][np.logical_or.reduceat(valid, firsts)]
+        padded = np.full(count * self._width, -1)
+        padded[: len(anchors)] = self.shuffler.permutation(anchors)
+        for minibatch in padded.reshape(self._width, count).T.copy():  # spreads the padding evenly
+            self._feed.view.read(minibatch, factor)
+            algorithm.learn(self._feed)
+            algorithm.updates += 1
+            if self.bonus is not None:  # so that it learns as often as the policy does
+                self.bonus.refresh()
+            after_update()

@@ -100,9 +100,9 @@ class Trainer:
         episodes, after_update = collector.episodes, self._after_update
         while True:
             clock.steps += collector.step()
-            clock.tick()
             if episodes:
                 self._count_episodes()
+            clock.tick()
             for learner, store, runner in parts:
                 if runner.uniform:
                     runner.uniform = learner.warming_up

@@ -1,102 +1,104 @@
-"""PPO with a clipped objective. Schulman et al. 2017, arXiv:1707.06347."""
+"""Proximal policy optimisation. Schulman et al. 2017, arXiv:1707.06347."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
 from torch import Tensor
 
 from tolman.acting.choosers import Sample
-from tolman.acting.policy import Moment
 from tolman.algorithms.base import Algorithm, Setup
-from tolman.core.config import OnPolicyConfig
-from tolman.core.errors import UsageError
-from tolman.core.schedules import Shape
-from tolman.core.schema import Count, Fraction, NonNegative, Positive
+from tolman.algorithms.policy_gradient.advantages import estimate, log_ratio
+from tolman.algorithms.policy_gradient.settings import (
+    DEFAULTS,
+    AdvantageConfig,
+)
+from tolman.core.schema import Count, NonNegative, Positive, Range
 from tolman.data.batch import Batch
-from tolman.nn.heads import Actor, Value
-from tolman.ops.returns import gae
+from tolman.nn.actors import Actor
+from tolman.nn.heads import Value
 from tolman.runtime.noise import Noise
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPOConfig(OnPolicyConfig):
-    lr: NonNegative = 1e-3
-    lr_schedule: Shape = "linear"
-    lr_final: NonNegative = 0.1
-    optimizer_eps: Positive = 1e-5
-    clip_grad_norm: NonNegative = 0.5
-    normalize_obs: bool = True
-    normalize_reward: bool = True
+class PPOConfig(AdvantageConfig):
     epochs: Count = 10
-    gae_lambda: Fraction = 0.95
-    """Lambda of generalised advantage estimation."""
-    clip: Positive = 0.2
-    """How far the probability ratio may move from 1 before it stops paying."""
+    clip: NonNegative = 0.2
+    """How far the probability ratio may move from 1 before it stops paying; 0: no clipping."""
+    dual_clip: Annotated[float, Range(1, above=True)] | None = None
+    """Ratio above which a bad action stops costing more (Ye et al. 2020); 3 is usual."""
+    value_clip: NonNegative = 0.0
+    """How far a value may move from its old estimate before that stops paying; 0: no clipping."""
     value_coef: NonNegative = 0.5
     """Weight of the squared value error."""
-    entropy_coef: NonNegative = 0.0
-    """Weight of the entropy bonus."""
-    normalize_advantage: bool = True
-    """Standardise the advantages of each minibatch."""
-    init_std: Positive = 1.0
-    """Starting spread of continuous actions, whose bounds count as -1 and 1."""
+    kl_penalty: NonNegative = 0.0
+    """Starting weight of the KL penalty, which then adapts to kl_target; 0: no penalty."""
+    kl_target: Positive = 0.01
+    """The KL divergence per round at which the penalty aims."""
+    kl_stop: NonNegative = 0.0
+    """End a round after an epoch whose mean KL divergence is above this; 0: never."""
 
 
 class PPO(Algorithm[PPOConfig]):
     Config = PPOConfig
-    defaults = {"envs": 8, "net": {"hidden": (64, 64), "activation": "tanh", "init": "orthogonal"}}
+    defaults = DEFAULTS
 
     def __init__(self, setup: Setup[PPOConfig]) -> None:
         super().__init__(setup)
-        self.actor = Actor(self.torso.size, self.actions, self.net, False, self.config.init_std)
-        self.critic = Value(self.torso.size, self.net)
+        size, maps = self.torso.size, self.torso.maps
+        self.actor = Actor(size, self.actions, self.net, False, self.config.init_std, maps)
+        self.critic = Value(size, self.net)
         self.joint_optimizer = self.optimizer("total", self.torso, self.actor, self.critic)
-        self.policy = self.act_with(Sample(self.actor, keep_log_prob=True))
+        self.policy = self.act_with(Sample(self.actor, setup.config.explore, keep_log_prob=True))
+        self.prepares_each_epoch = self.config.corrected
+        self.beta = torch.tensor(self.config.kl_penalty, device=setup.device)
+        self._watches_kl = bool(self.config.kl_penalty or self.config.kl_stop)
+        self._epoch_kl = torch.zeros(2, device=setup.device)  # a sum, and its number of terms
 
     def prepare(self, rollout: Batch) -> dict[str, Tensor]:
-        values = self.critic(self.torso.window(rollout))
-        value, next_value = rollout.now(values), rollout.next(values)
-        advantage = gae(
-            rollout.reward,
-            rollout.discount,
-            rollout.trace,
-            value,
-            next_value,
-            self.config.gae_lambda,
-        )
-        target = value + advantage
-        unexplained = rollout.variance(advantage) / (rollout.variance(target) + 1e-8)
-        self.log(explained_variance=1 - unexplained)
-        return {"advantage": advantage, "target": target}
+        return estimate(self, self.actor, self.critic, rollout)
 
     def update(self, batch: Batch, noise: Noise) -> None:
-        config, features = self.config, self.torso.unroll(batch).now
-        policy = self.actor(features, batch.mask)
-        advantage = batch.extras["advantage"]
+        config, extras, features = self.config, batch.extras, self.torso.unroll(batch).now
+        policy, advantage = self.actor(features, batch.mask), extras["advantage"]
         if config.normalize_advantage:
-            advantage = (advantage - batch.mean(advantage)) / (
-                batch.variance(advantage).sqrt() + 1e-8
-            )
-        log_ratio = (policy.log_prob(batch.action) - batch.extras["log_prob"]) * batch.valid
-        ratio = log_ratio.clamp(max=20).exp()
-        clipped = ratio.clamp(1 - config.clip, 1 + config.clip)
-        policy_loss = -batch.mean(torch.minimum(ratio * advantage, clipped * advantage))  # eq. 7
-        value_loss = batch.mean((self.critic(features) - batch.extras["target"]).square())
-        entropy = batch.mean(policy.entropy())
+            advantage = batch.standardize(advantage)
+        logs = log_ratio(policy, batch)
+        ratio = logs.exp()
+        clipped = ratio.clamp(1 - config.clip, 1 + config.clip) if config.clip else ratio
+        gain = torch.minimum(ratio * advantage, clipped * advantage)  # eq. 7
+        if config.dual_clip:
+            gain = torch.where(advantage < 0, gain.maximum(config.dual_clip * advantage), gain)
+        kl = batch.mean(ratio - 1 - logs)  # an unbiased estimate of KL(old || new)
+        policy_loss = -batch.mean(gain)
+        if config.kl_penalty:
+            policy_loss = policy_loss + self.beta * kl  # eq. 8
+
+        value = self.critic(features)
+        error = (value - extras["target"]).square()
+        if config.value_clip:
+            move = (value - extras["value"]).clamp(-config.value_clip, config.value_clip)
+            error = error.maximum((extras["value"] + move - extras["target"]).square())
+        value_loss, entropy = batch.mean(error), batch.mean(policy.entropy())
         self.joint_optimizer.step(  # eq. 9
             policy_loss + config.value_coef * value_loss - config.entropy_coef * entropy
         )
-        self.log(
-            policy_loss=policy_loss,
-            value_loss=value_loss,
-            entropy=entropy,
-            kl=batch.mean(ratio - 1 - log_ratio),
-            clip_fraction=batch.mean((ratio != clipped).float()),
-        )
+        if self._watches_kl:
+            self._epoch_kl.add_(torch.stack([kl.detach(), torch.ones_like(kl)]))
+        self.log(policy_loss=policy_loss, value_loss=value_loss, entropy=entropy, kl=kl)
+        self.log(clip_fraction=batch.mean((ratio != clipped).float()))
+        if config.kl_penalty:
+            self.log(kl_penalty=self.beta)
 
-    def values(self, moment: Moment, target: bool) -> Tensor:
-        if target:
-            raise UsageError("PPO has no target network.")
-        return self.critic(moment.features(self.torso))
+    def after_epoch(self, last: bool) -> bool:
+        if not self._watches_kl:
+            return True
+        config, kl = self.config, float(self._epoch_kl[0] / self._epoch_kl[1])
+        self._epoch_kl.zero_()
+        stop = 0 < config.kl_stop < kl
+        near = config.kl_target / 1.5 <= kl <= config.kl_target * 1.5
+        if config.kl_penalty and (last or stop) and not near:  # section 4
+            self.beta.mul_(2 if kl > config.kl_target else 0.5).clamp_(1e-4, 1e4)
+        return not stop

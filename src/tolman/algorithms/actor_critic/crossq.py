@@ -1,0 +1,86 @@
+"""CrossQ: SAC without target networks. Bhatt et al. 2024, arXiv:1902.05605.
+
+The critics see both ends of each transition in one batch, so that their normalisation layers
+measure the mixture of the two.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import torch
+
+from tolman.acting.choosers import Sample
+from tolman.algorithms.actor_critic.entropy import EntropyBonus
+from tolman.algorithms.actor_critic.settings import (
+    SoftConfig,
+)
+from tolman.algorithms.base import Algorithm, Feed, Setup
+from tolman.core.schema import Count, Range, Whole, Width
+from tolman.data.batch import Batch
+from tolman.nn.actors import Actor
+from tolman.nn.heads import Critics
+from tolman.nn.renorm import add_renorm, batch_statistics
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossQConfig(SoftConfig):
+    momentum: Annotated[float, Range(0, 0.9999)] = 0.5
+    policy_delay: Count = 3
+    """Updates of the critics for each update of the actor."""
+    critic_hidden: tuple[Width, ...] = ()
+    """Widths of the critics' hidden layers, 2048 2048 in the paper; empty: as net.hidden."""
+    renorm_warmup: Whole = 100_000
+    """Updates of a network for which its batch renormalisation is plain batch normalisation."""
+
+
+class CrossQ(Algorithm[CrossQConfig]):
+    Config = CrossQConfig
+
+    def __init__(self, setup: Setup[CrossQConfig]) -> None:
+        super().__init__(setup)
+        size = self.torso.size
+        self.actor = Actor(size, self.actions, self.net, squashed=True, maps=self.torso.maps)
+        wide = replace(self.net, hidden=self.config.critic_hidden or self.net.hidden)
+        self.critic = Critics(size, self.actions, wide, members=2)
+        for mlp in (self.actor.mlp, self.critic.mlp):
+            add_renorm(mlp, self.config.renorm_warmup)
+        self.critic_optimizer = self.optimizer("critic", self.torso, self.critic)
+        self.actor_optimizer = self.optimizer("actor", self.actor)
+        self.bonus = EntropyBonus(self)
+        self.policy = self.act_with(Sample(self.actor, setup.config.explore))
+
+    def learn(self, feed: Feed) -> None:
+        feed.run(self.update)
+        if self.updates % self.config.policy_delay == 0:
+            feed.run(self.update_actor)
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        features, actions = self.torso.unroll(batch), self.actions
+        with torch.no_grad():
+            draw, entropies = self.actor(features.next, batch.next_mask).draw(noise)
+        both, continuous = torch.stack([features.now, features.next]), None
+        if draw.continuous is not None:
+            continuous = torch.stack([batch.action[..., : actions.continuous], draw.continuous])
+        valid = batch.valid.expand(2, -1, -1)
+        with batch_statistics(self.critic, valid, tracking=not self.critic_optimizer.paused):
+            q, next_q = self.critic(both, continuous).unbind(1)
+        next_q = next_q.detach().amin(0)
+        if draw.chances is not None:
+            q, next_q = actions.select(q, batch.action), actions.expect(next_q, draw.chances)
+        target = batch.reward + batch.discount * (next_q + self.bonus(entropies))
+        self.critic_optimizer.step(batch.weighted_mean(0.5 * (q - target).square().sum(0)))
+        batch.prioritize((q - target).abs().mean(0))
+        self.log(q=batch.mean(q.mean(0)))
+
+    def update_actor(self, batch: Batch, noise: Noise) -> None:
+        with torch.no_grad():  # only the critics train the torso
+            now = self.torso.unroll(batch).now
+        with batch_statistics(self.actor, batch.valid, tracking=not self.actor_optimizer.paused):
+            draw, entropies = self.actor(now, batch.mask).draw(noise)
+        self.actor_optimizer.step(
+            -batch.mean(self.critic.lowest(now, draw) + self.bonus(entropies))
+        )
+        self.bonus.tune(entropies, batch)

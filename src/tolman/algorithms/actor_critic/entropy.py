@@ -1,0 +1,55 @@
+"""Entropy bonuses of the soft algorithms."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tolman.algorithms.actor_critic.settings import SoftConfig
+from tolman.algorithms.base import Algorithm
+from tolman.data.batch import Batch
+from tolman.nn.distributions import ActionDistribution
+from tolman.nn.heads import Temperature
+
+MAX_EXPONENT = 18.0  # a density's power stays below about 1e8
+
+
+class EntropyBonus:
+    """The continuous and the discrete part of an action each have a temperature and a target."""
+
+    def __init__(self, algorithm: Algorithm[Any]) -> None:
+        config: SoftConfig = algorithm.config
+        self._config, self._actions, self._log = config, algorithm.actions, algorithm.log
+        parts = bool(self._actions.continuous) + bool(self._actions.branches)
+        self.temperature = Temperature(config.alpha, config.learn_alpha, parts)
+        if config.learn_alpha:
+            self._optimizer = algorithm.optimizer("alpha", self.temperature)
+
+    def __call__(self, entropies: Tensor) -> Tensor:
+        return (self.temperature() * entropies).sum(-1)
+
+    def tune(self, entropies: Tensor, batch: Batch) -> None:
+        """Haarnoja et al. 2018, equation 18, descended in the logarithm of alpha."""
+        self._log(entropy=batch.mean(entropies.sum(-1)), alpha=self.temperature().mean())
+        config, actions, targets = self._config, self._actions, []
+        if not config.learn_alpha:
+            return
+        ones = torch.ones_like(batch.valid)
+        if actions.continuous:
+            targets.append(ones * (config.entropy_per_dimension * actions.continuous))
+        if actions.branches:
+            targets.append(ones * config.entropy_fraction * actions.most_entropy(batch.mask))
+        surplus = entropies.detach() - torch.stack(targets, -1)
+        self._optimizer.step(batch.mean((self.temperature.log_alpha * surplus).sum(-1)))
+
+
+def tsallis_entropy(policy: ActionDistribution, entropies: Tensor, index: float) -> Tensor:
+    """(1 - E[pi^(q - 1)]) / (q - 1) for index q, given the entropies of `policy.draw`."""
+    if index == 1:
+        return entropies.sum(-1)
+    terms = [policy.discrete.log_moment(index)] if policy.discrete else []
+    if policy.continuous:
+        terms.append((1 - index) * entropies[..., 0])
+    return (1 - sum(terms[1:], terms[0]).clamp(max=MAX_EXPONENT).exp()) / (index - 1)

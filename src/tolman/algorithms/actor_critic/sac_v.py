@@ -1,0 +1,74 @@
+"""Soft actor-critic with a value network. Haarnoja et al. 2018, arXiv:1801.01290.
+
+With an entropic index other than 1 it is the Tsallis actor-critic (Lee et al. 2019,
+arXiv:1902.00137), which differs only in its entropy. The temperature is fixed, as in both papers.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from torch import Tensor
+
+from tolman.acting.choosers import Sample
+from tolman.acting.policy import Moment
+from tolman.algorithms.actor_critic.entropy import tsallis_entropy
+from tolman.algorithms.actor_critic.settings import (
+    ActorCriticConfig,
+)
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.core.schema import Positive, Range
+from tolman.data.batch import Batch
+from tolman.nn.actors import Actor
+from tolman.nn.heads import Critics, Value
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class SACVConfig(ActorCriticConfig):
+    alpha: Positive = 0.2
+    """Temperature: the weight of entropy against reward."""
+    entropic_index: Annotated[float, Range(0, 10, above=True)] = 1.0
+    """The index q of the Tsallis entropy; 1 is Shannon's, and a higher one explores less."""
+
+
+class SACV(Algorithm[SACVConfig]):
+    Config = SACVConfig
+
+    def __init__(self, setup: Setup[SACVConfig]) -> None:
+        super().__init__(setup)
+        size = self.torso.size
+        self.actor = Actor(size, self.actions, self.net, squashed=True, maps=self.torso.maps)
+        self.critic = Critics(size, self.actions, self.net, members=2)
+        self.value = Value(size, self.net)
+        self.target_torso = self.targets.track(self.torso)
+        self.target_value = self.targets.track(self.value)
+        self.critic_optimizer = self.optimizer("critic", self.torso, self.critic)
+        self.value_optimizer = self.optimizer("value", self.value)
+        self.actor_optimizer = self.optimizer("actor", self.actor)
+        self.policy = self.act_with(Sample(self.actor, setup.config.explore))
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        features = self.torso.unroll(batch)
+        with torch.no_grad():  # eq. 8
+            next_value = self.target_value(self.target_torso.unroll(batch).next)
+            target = batch.reward + batch.discount * next_value
+        q = self.critic.taken(features.now, batch.action)  # [2, T, B]
+        self.critic_optimizer.step(batch.weighted_mean(0.5 * (q - target).square().sum(0)))
+        batch.prioritize((q - target).abs().mean(0))
+
+        now = features.now.detach()  # only the critics train the torso
+        policy = self.actor(now, batch.mask)
+        draw, entropies = policy.draw(noise)
+        entropy = tsallis_entropy(policy, entropies, self.config.entropic_index)
+        soft_value = self.critic.lowest(now, draw) + self.config.alpha * entropy
+        error = self.value(now) - soft_value.detach()
+        self.value_optimizer.step(batch.mean(0.5 * error.square()))  # eq. 5
+        self.actor_optimizer.step(-batch.mean(soft_value))  # eq. 12
+        self.targets.blend()
+        self.log(q=batch.mean(q.mean(0)), entropy=batch.mean(entropy))
+
+    def values(self, moment: Moment, target: bool) -> Tensor:
+        return self.read(self.value, moment, target)

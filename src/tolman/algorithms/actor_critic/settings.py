@@ -1,0 +1,36 @@
+"""Settings that the off-policy actor-critic algorithms share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tolman.core.config import OffPolicyConfig
+from tolman.core.schema import Fraction, NonNegative, Positive
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActorCriticConfig(OffPolicyConfig):
+    lr: NonNegative = 1e-3
+    normalize_obs: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class SoftConfig(ActorCriticConfig):
+    alpha: Positive = 0.2
+    """Temperature at the start: the weight of entropy against reward."""
+    learn_alpha: bool = True
+    """Tune the temperature towards the entropy targets."""
+    entropy_per_dimension: float = -1.0
+    """Target entropy of each continuous component, whose bounds count as -1 and 1."""
+    entropy_fraction: Fraction = 0.3
+    """Target entropy of discrete actions, as a share of the most that the legal ones allow."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeterministicConfig(ActorCriticConfig):
+    actor_lr_scale: Positive = 1.0
+    """The actor's learning rate, as a multiple of lr."""
+    gumbel_temperature: Positive = 1.0
+    """Temperature of the softmax through which discrete choices pass their gradient."""
+    logit_cost: NonNegative = 1e-3
+    """Weight of the mean squared logit of discrete choices, which keeps that gradient alive."""

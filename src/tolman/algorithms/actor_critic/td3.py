@@ -1,0 +1,74 @@
+"""Twin delayed DDPG. Fujimoto, van Hoof and Meger 2018, arXiv:1802.09477."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+
+from tolman.acting.perturbation import Perturb
+from tolman.algorithms.actor_critic.settings import (
+    DeterministicConfig,
+)
+from tolman.algorithms.base import Algorithm, Feed, Setup
+from tolman.core.schema import Count, NonNegative
+from tolman.data.batch import Batch
+from tolman.nn.actors import DeterministicActor
+from tolman.nn.heads import Critics
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class TD3Config(DeterministicConfig):
+    policy_delay: Count = 2
+    """Updates of the critics for each update of the actor and the targets."""
+    smoothing: NonNegative = 0.2
+    """Spread of the noise on the target's continuous action, whose bounds count as -1 and 1."""
+    smoothing_clip: NonNegative = 0.5
+    """Largest size of that noise."""
+
+
+class TD3(Algorithm[TD3Config]):
+    Config = TD3Config
+
+    def __init__(self, setup: Setup[TD3Config]) -> None:
+        super().__init__(setup)
+        config, size = self.config, self.torso.size
+        self.actor = DeterministicActor(size, self.actions, self.net, self.torso.maps)
+        self.critic = Critics(size, self.actions, self.net, members=2)
+        self.target_torso = self.targets.track(self.torso)
+        self.target_actor = self.targets.track(self.actor)
+        self.target_critic = self.targets.track(self.critic)
+        self.critic_optimizer = self.optimizer("critic", self.torso, self.critic)
+        actor_lr = config.lr * config.actor_lr_scale
+        self.actor_optimizer = self.optimizer("actor", self.actor, lr=actor_lr)
+        self.policy = self.act_with(Perturb(self.actor, setup.config.explore, setup.clock))
+
+    def learn(self, feed: Feed) -> None:
+        feed.run(self.update)
+        if self.updates % self.config.policy_delay == 0:
+            feed.run(self.update_actor)
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        config = self.config
+        with torch.no_grad():  # eq. 10 and 14
+            following = self.target_torso.unroll(batch).next
+            draw = self.target_actor.hard(following, batch.next_mask)
+            if draw.continuous is not None:
+                jitter = config.smoothing * noise.normal(draw.continuous.shape)
+                jitter = jitter.clamp(-config.smoothing_clip, config.smoothing_clip)
+                draw.continuous = (draw.continuous + jitter).clamp(-1, 1)
+            target = batch.reward + batch.discount * self.target_critic.lowest(following, draw)
+        q = self.critic.taken(self.torso.unroll(batch).now, batch.action)  # [2, T, B]
+        self.critic_optimizer.step(batch.weighted_mean((q - target).square().sum(0)))
+        batch.prioritize((q - target).abs().mean(0))
+        self.log(q=batch.mean(q.mean(0)))
+
+    def update_actor(self, batch: Batch, noise: Noise) -> None:
+        config = self.config
+        with torch.no_grad():  # only the critics train the torso
+            now = self.torso.unroll(batch).now
+        draw, logits = self.actor.relaxed(now, batch.mask, noise, config.gumbel_temperature)
+        gain = self.critic.lowest(now, draw, members=1) - config.logit_cost * logits
+        self.actor_optimizer.step(-batch.mean(gain))
+        self.targets.blend()

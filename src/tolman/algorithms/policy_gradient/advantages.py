@@ -1,0 +1,54 @@
+"""A rollout's advantages and value targets, by the estimator that the settings name."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import Tensor
+
+from tolman.algorithms.base import Algorithm
+from tolman.algorithms.policy_gradient.settings import AdvantageConfig
+from tolman.data.batch import Batch
+from tolman.nn.actors import Actor
+from tolman.nn.distributions import ActionDistribution
+from tolman.nn.heads import Value
+from tolman.ops import returns
+
+MAX_LOG_RATIO = 20.0
+
+
+def log_ratio(policy: ActionDistribution, batch: Batch) -> Tensor:
+    """Of each action's probability now to its probability when it was taken; 0 in padding."""
+    difference = (policy.log_prob(batch.action) - batch.extras["log_prob"]) * batch.valid
+    return difference.clamp(max=MAX_LOG_RATIO)
+
+
+def estimate(
+    algorithm: Algorithm[Any], actor: Actor, critic: Value, rollout: Batch
+) -> dict[str, Tensor]:
+    """The extras `advantage`, `target` and `value`."""
+    config: AdvantageConfig = algorithm.config
+    features, lam = algorithm.torso.window(rollout), config.gae_lambda
+    values = critic(features)
+    value, next_value = rollout.now(values), rollout.next(values)
+    steps = rollout.reward, rollout.discount, rollout.trace
+    if config.corrected:
+        ratio = log_ratio(actor(rollout.now(features), rollout.mask), rollout).exp()
+    match config.estimator:
+        case "gae":
+            advantage = returns.gae(*steps, value, next_value, lam)
+            target = value + advantage
+        case "n-step":
+            target = returns.n_step_return(*steps, next_value, config.n_step)
+            advantage = target - value
+        case "td-lambda":
+            target = returns.lambda_return(*steps, next_value, lam)
+            advantage = target - value
+        case "retrace":  # V stands in for Q; its target is ACER's (Wang et al. 2017)
+            advantage = returns.retrace(*steps, value, next_value, ratio, lam) - value
+            target = value + ratio.clamp(max=1) * advantage
+        case "vtrace":
+            advantage, target = returns.vtrace(*steps, value, next_value, ratio, lam)
+    unexplained = rollout.variance(target - value) / (rollout.variance(target) + 1e-8)
+    algorithm.log(explained_variance=1 - unexplained)
+    return {"advantage": advantage, "target": target, "value": value}

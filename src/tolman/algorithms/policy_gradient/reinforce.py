@@ -1,0 +1,48 @@
+"""REINFORCE. Williams 1992, "Simple statistical gradient-following algorithms".
+
+The baseline is the mean return of the round's steps. Departures: returns are also divided by their
+spread, and later steps of an episode are not weighted down by the discount.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from tolman.acting.choosers import Sample
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.policy_gradient.settings import DEFAULTS, MonteCarloConfig
+from tolman.core.schema import Count
+from tolman.data.batch import Batch
+from tolman.nn.actors import Actor
+from tolman.ops.returns import discounted_sum
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReinforceConfig(MonteCarloConfig):
+    episodes: Count = 4
+
+
+class Reinforce(Algorithm[ReinforceConfig]):
+    Config = ReinforceConfig
+    defaults = DEFAULTS
+
+    def __init__(self, setup: Setup[ReinforceConfig]) -> None:
+        super().__init__(setup)
+        size, maps = self.torso.size, self.torso.maps
+        self.actor = Actor(size, self.actions, self.net, False, self.config.init_std, maps)
+        self.actor_optimizer = self.optimizer("actor", self.torso, self.actor)
+        self.policy = self.act_with(Sample(self.actor, setup.config.explore))
+
+    def prepare(self, rollout: Batch) -> dict[str, Tensor]:
+        returns = discounted_sum(rollout.reward, rollout.discount * rollout.trace)
+        return {"advantage": rollout.standardize(returns)}
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        policy = self.actor(self.torso.unroll(batch).now, batch.mask)
+        gain = batch.mean(batch.extras["advantage"] * policy.log_prob(batch.action))
+        entropy = batch.mean(policy.entropy())
+        self.actor_optimizer.step(-gain - self.config.entropy_coef * entropy)
+        self.log(entropy=entropy)

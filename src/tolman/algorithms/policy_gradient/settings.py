@@ -1,0 +1,51 @@
+"""Settings that the policy-gradient algorithms share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tolman.core.config import BatchSize, EpisodicConfig, OnPolicyConfig, Span
+from tolman.core.schedules import Shape
+from tolman.core.schema import Fraction, NonNegative, Positive
+
+Estimator = Literal["gae", "n-step", "td-lambda", "retrace", "vtrace"]
+
+DEFAULTS = {"envs": 8, "net": {"hidden": (64, 64), "activation": "tanh", "init": "orthogonal"}}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyConfig(OnPolicyConfig):
+    lr: NonNegative = 1e-3
+    lr_schedule: Shape = "linear"
+    lr_final: NonNegative = 0.1
+    optimizer_eps: Positive = 1e-5
+    clip_grad_norm: NonNegative = 0.5
+    normalize_obs: bool = True
+    entropy_coef: NonNegative = 0.0
+    """Weight of the entropy bonus."""
+    init_std: Positive = 1.0
+    """Starting spread of continuous actions, whose bounds count as -1 and 1."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonteCarloConfig(PolicyConfig, EpisodicConfig):
+    rollout: BatchSize | None = EpisodicConfig.rollout
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdvantageConfig(PolicyConfig):
+    normalize_reward: bool = True
+    estimator: Estimator = "gae"
+    """How returns are estimated. retrace and vtrace correct for the policy's move, each epoch."""
+    gae_lambda: Fraction = 0.95
+    """Lambda of every estimator but n-step."""
+    n_step: Span = 8
+    """Rewards that the n-step estimator sums before it bootstraps."""
+    normalize_advantage: bool = True
+    """Standardise the advantages of each minibatch."""
+
+    @property
+    def corrected(self) -> bool:
+        """Whether the estimator reads probability ratios."""
+        return self.estimator in ("retrace", "vtrace")

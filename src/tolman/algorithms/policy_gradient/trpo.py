@@ -1,0 +1,97 @@
+"""Trust region policy optimisation. Schulman et al. 2015, arXiv:1502.05477.
+
+Without its line search it is the natural policy gradient (Kakade 2001), with the step normalised
+as in Rajeswaran et al. 2017. The torso belongs to the policy, so that fitting the critic cannot
+move the policy out of its trust region.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from torch import Tensor
+
+from tolman.acting.choosers import Sample
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.policy_gradient.advantages import estimate, log_ratio
+from tolman.algorithms.policy_gradient.settings import (
+    DEFAULTS,
+    AdvantageConfig,
+)
+from tolman.core.config import Span
+from tolman.core.schema import Count, Fraction, NonNegative, Positive, Range
+from tolman.data.batch import Batch
+from tolman.nn.actors import Actor
+from tolman.nn.heads import Value
+from tolman.nn.natural import NaturalGradient
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class TRPOConfig(AdvantageConfig):
+    epochs: Count = 5
+    """Passes over each rollout to fit the critic, which alone uses lr and batch_size."""
+    max_kl: Positive = 0.01
+    """The mean KL divergence that one step of the policy may reach."""
+    cg_iterations: Span = 10
+    """Iterations of conjugate gradients."""
+    damping: NonNegative = 0.1
+    """Added to the diagonal of the Fisher matrix."""
+    backtracks: Annotated[int, Range(0, 100)] = 10
+    """Step sizes that the line search tries before it rolls back; 0: no line search."""
+    shrink: Fraction = 0.8
+    """Factor from one step size of the line search to the next."""
+
+
+class TRPO(Algorithm[TRPOConfig]):
+    Config = TRPOConfig
+    defaults = DEFAULTS
+
+    def __init__(self, setup: Setup[TRPOConfig]) -> None:
+        super().__init__(setup)
+        size, maps = self.torso.size, self.torso.maps
+        self.actor = Actor(size, self.actions, self.net, False, self.config.init_std, maps)
+        self.critic = Value(size, self.net)
+        config, modules = self.config, (self.torso, self.actor)
+        weights = [p for module in modules for p in module.to(setup.device).parameters()]
+        self.natural = self.optimizers["actor"] = NaturalGradient(
+            "actor", weights, self.log, config.max_kl, config.cg_iterations, config.damping
+        )
+        self.critic_optimizer = self.optimizer("critic", self.critic)
+        self.policy = self.act_with(Sample(self.actor, setup.config.explore, keep_log_prob=True))
+
+    def prepare(self, rollout: Batch) -> dict[str, Tensor]:
+        return estimate(self, self.actor, self.critic, rollout)
+
+    def improve(self, rollout: Batch) -> None:
+        config, advantage = self.config, rollout.extras["advantage"]
+        if config.normalize_advantage:
+            advantage = rollout.standardize(advantage)
+        with torch.no_grad():
+            old = self.actor(self.torso.unroll(rollout).now, rollout.mask)
+            if old.continuous:  # it is the parameter itself, which is about to move
+                old.continuous.log_std = old.continuous.log_std.clone()
+
+        def measure() -> tuple[Tensor, Tensor, Tensor]:  # eq. 14
+            policy = self.actor(self.torso.unroll(rollout).now, rollout.mask)
+            gain = rollout.mean(log_ratio(policy, rollout).exp() * advantage)
+            entropy = rollout.mean(policy.entropy())
+            return -gain - config.entropy_coef * entropy, rollout.mean(old.kl(policy)), entropy
+
+        before, kl, _ = measure()
+        self.natural.step(before, kl)
+        with torch.no_grad():  # appendix C; a NaN fails both comparisons
+            for share in [*(config.shrink**n for n in range(max(config.backtracks, 1))), 0.0]:
+                self.natural.rescale(share)
+                loss, kl, entropy = measure()
+                if (kl <= config.max_kl and loss < before) if config.backtracks else kl.isfinite():
+                    break
+        self.log(kl=kl, entropy=entropy, step_share=torch.full_like(kl, share))
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        with torch.no_grad():
+            features = self.torso.unroll(batch).now
+        error = self.critic(features) - batch.extras["target"]
+        self.critic_optimizer.step(batch.mean(0.5 * error.square()))

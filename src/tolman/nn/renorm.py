@@ -1,0 +1,72 @@
+"""Batch renormalisation (Ioffe 2017, arXiv:1702.03275) that leaves padded cells out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from tolman.nn.layers import MLP
+
+MOMENTUM, EPSILON = 0.99, 1e-3
+MAX_RATIO, MAX_SHIFT = 3.0, 5.0
+
+
+class BatchRenorm(nn.Module):
+    """On `[N, width]` or `[members, N, width]`. Outside `batch_statistics` it uses running ones.
+
+    For its first `warmup` batches it is plain batch normalisation.
+    """
+
+    mean: Tensor
+    variance: Tensor
+    batches: Tensor
+
+    def __init__(self, width: int, members: int, warmup: int) -> None:
+        super().__init__()
+        shape = (members, 1, width) if members else (width,)
+        self.scale, self.shift = nn.Parameter(torch.ones(shape)), nn.Parameter(torch.zeros(shape))
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("variance", torch.ones(shape))
+        self.register_buffer("batches", torch.zeros((), dtype=torch.int64))
+        self.warmup, self.tracking = warmup, False
+        self.valid: Tensor | None = None  # [N, 1]
+
+    def forward(self, x: Tensor) -> Tensor:
+        spread = (self.variance + EPSILON).sqrt()
+        if self.valid is None:
+            return (x - self.mean) / spread * self.scale + self.shift
+        shares = self.valid / self.valid.sum().clamp(min=1)
+        mean = (x * shares).sum(-2, keepdim=x.dim() > 2)
+        variance = ((x - mean).square() * shares).sum(-2, keepdim=x.dim() > 2)
+        deviation = (variance + EPSILON).sqrt()
+        with torch.no_grad():
+            warm = self.batches >= self.warmup
+            r = torch.where(warm, (deviation / spread).clamp(1 / MAX_RATIO, MAX_RATIO), 1)
+            d = torch.where(warm, ((mean - self.mean) / spread).clamp(-MAX_SHIFT, MAX_SHIFT), 0)
+            if self.tracking:
+                self.mean.lerp_(mean, 1 - MOMENTUM)
+                self.variance.lerp_(variance, 1 - MOMENTUM)
+                self.batches.add_(1)
+        return (x - mean) * (r / deviation * self.scale) + (d * self.scale + self.shift)
+
+
+def add_renorm(mlp: MLP, warmup: int) -> None:
+    """Normalise the input of every layer."""
+    widths = [layer.get_parameter("weight").shape[-1] for layer in (*mlp.hidden, mlp.out)]
+    mlp.norms = nn.ModuleList(BatchRenorm(width, mlp.members, warmup) for width in widths)
+
+
+@contextmanager
+def batch_statistics(module: nn.Module, valid: Tensor, tracking: bool) -> Iterator[None]:
+    """Inside, statistics are those of the `valid` cells, and the running ones may track them."""
+    layers = [layer for layer in module.modules() if isinstance(layer, BatchRenorm)]
+    for layer in layers:
+        layer.valid, layer.tracking = valid.reshape(-1, 1), tracking
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.valid = None

@@ -1,0 +1,122 @@
+"""The quadcopter's four tasks: where each starts, what it pays, and when it is over.
+
+As in `rigid_body`, a number here is one float or an array over copies.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tolman.core.errors import UsageError, suggest
+from tolman.tasks.rigid_body import RATE, Body, Number, Vector, advance, choose, least
+
+LIMIT, TORQUE_UNIT = 25.0, 0.04  # of each action value; newton metres for each unit of torque
+HALF_WIDTH, CEILING = 150.0, 300.0
+HEIGHT, BAND, HOLD_STEPS = 10.0, 1.0, 3 * RATE
+SOFT, CRASH = 1.0, 2.0  # impact speeds
+STEP_PAY, FINISH_PAY = 0.1, 15.0
+TAKEOFF, HOVER, LANDING = range(3)
+OBSERVED = 19
+
+
+@dataclass(frozen=True)
+class Mission:
+    first: int  # phase
+    last: int
+    heights: tuple[float, float]  # of the start
+    speed: float  # the most vertical speed at the start
+    seconds: int
+
+
+MISSIONS = {
+    "takeoff": Mission(TAKEOFF, TAKEOFF, (0.4, 0.6), 0, 5),
+    "hover": Mission(HOVER, HOVER, (8, 12), 1, 6),
+    "landing": Mission(LANDING, LANDING, (10, 12), 0, 10),
+    "combined": Mission(TAKEOFF, LANDING, (0, 0), 0, 15),
+}
+
+
+class Flight(NamedTuple):
+    body: Body
+    acceleration: Vector
+    phase: Number
+    held: Number  # consecutive steps of hovering within the band
+    steps: Number
+
+
+class Outcome(NamedTuple):
+    reward: Number
+    terminated: Number
+    truncated: Number
+    success: Number
+    impact: Number
+
+
+def find(task: str) -> Mission:
+    if task not in MISSIONS:
+        raise UsageError(f"There is no quadcopter task {task!r}. {suggest(task, MISSIONS)}")
+    return MISSIONS[task]
+
+
+def flatten(flight: Flight) -> list[Number]:
+    return [*(x for part in (*flight.body, flight.acceleration) for x in part), *flight[2:]]
+
+
+def unflatten(x: Any) -> Flight:
+    parts = [tuple(x[start:stop]) for start, stop in ((0, 3), (3, 7), (7, 10), (10, 13), (13, 16))]
+    return Flight(Body(*parts[:4]), parts[4], *x[16:])
+
+
+def start(mission: Mission, random: np.random.Generator, copies: int) -> Any:
+    """Level flights, flattened to `[OBSERVED, copies]`."""
+    state = np.zeros((OBSERVED, copies))
+    state[2], state[3], state[16] = random.uniform(*mission.heights, copies), 1, mission.first
+    state[9] = random.uniform(-mission.speed, mission.speed, copies)
+    return state
+
+
+def target(flight: Flight) -> Number:
+    return HEIGHT * (flight.phase != LANDING)
+
+
+def observe(flight: Flight) -> Any:
+    values = [*flatten(flight)[:16], target(flight), flight.steps / RATE, flight.held / RATE]
+    return np.array(values, np.float32).T
+
+
+def guide_speed(flight: Flight) -> Number:
+    """The vertical speed that pays most: towards the target, and slow enough to stop there."""
+    gap = target(flight) - flight.body.position[2]
+    creep = 0.5 * (flight.phase == TAKEOFF) - 0.4 * (flight.phase == LANDING)  # so that it arrives
+    return creep + choose(gap > 0, 1, -1) * least(abs(gap), 3)
+
+
+def fly(mission: Mission, flight: Flight, action: Any) -> tuple[Flight, Outcome]:
+    """Every reward is positive, so ending an episode early never pays unless it is the task."""
+    torque = tuple(TORQUE_UNIT * value for value in action[3:])
+    body, contact = advance(flight.body, tuple(action[:3]), torque)
+    pairs = zip(body.velocity, flight.body.velocity, strict=True)
+    acceleration = tuple(RATE * (now - before) for now, before in pairs)
+    (x, y, z), (vx, vy, vz), phase = body.position, body.velocity, flight.phase
+
+    steps, landed = flight.steps + 1, (phase == LANDING) & contact.touched
+    held = (flight.held + 1) * ((phase == HOVER) & (abs(z - HEIGHT) <= BAND))
+    out_of_time = steps >= mission.seconds * RATE
+    hovered = (held >= HOLD_STEPS) & (out_of_time | (mission.last != HOVER))
+    climbed = (phase == TAKEOFF) & (z >= HEIGHT)
+    passed = climbed | hovered | (landed & (contact.impact < SOFT))
+    lost = (abs(x) > HALF_WIDTH) | (abs(y) > HALF_WIDTH) | (z > CEILING) | (contact.impact >= CRASH)
+    success = passed & (phase == mission.last) & (lost == 0)
+    arrived = climbed & success
+    terminated = lost | landed | arrived
+    after = Flight(body, acceleration, phase + (passed & (phase < mission.last)), held, steps)
+
+    tilt = 2 * (body.orientation[1] ** 2 + body.orientation[2] ** 2)  # 1 - cos(angle)
+    error = abs(vz - guide_speed(after)) + 0.2 * (vx * vx + vy * vy) ** 0.5 + 2 * tilt
+    reward = STEP_PAY / ((1 + error) * (1 + contact.load * (phase != LANDING)))
+    reward = reward + FINISH_PAY * (arrived + landed / (1 + (contact.impact / 1.5) ** 4))
+    truncated = out_of_time & (terminated == 0)
+    return after, Outcome(reward, terminated, truncated, success, contact.impact)
