@@ -1,4 +1,5 @@
 # Each row: the arguments of `tolman train`, and the median score to reach (or to stay `below`).
+# `success` is a success rate to reach instead. `published` is another library's figure.
 # `seeds: 3` means seeds 1, 2 and 3; otherwise seed 1. `episodes` defaults to 100.
 ppo-cartpole: {train: ppo CartPole-v1 --steps 100_000, target: 475, seeds: 3}
 dqn-cartpole: {train: dqn CartPole-v1 --steps 100_000, target: 475, seeds: 3}
@@ -191,3 +192,44 @@ tqc-pendulum:
 crossq-pendulum:
   train: crossq Pendulum-v1 --steps 15_000 --target-score -160 --eval.episodes 50 --eval.envs 50
   target: -200
+sac-mountaincar: {train: sac MountainCarContinuous-v0 --steps 20_000, target: 90}
+ppo-mountaincar: {train: ppo MountainCar-v0 --steps 200_000 --compile off, target: -150}
+
+ppo-hopper:
+  train: ppo Hopper-v5 --steps 1_000_000 --eval.episodes 5 --compile on
+  target: 2000
+  seeds: 3
+  published: 2410 at 1M
+sac-halfcheetah:
+  train: sac HalfCheetah-v5 --steps 100_000 --eval.every 10_000 --eval.episodes 3
+  target: 4000
+  published: 6156 at 100k; 9535 at 1M
+td3-halfcheetah:
+  train: td3 HalfCheetah-v5 --steps 100_000 --eval.every 10_000 --eval.episodes 3
+  target: 3000
+  published: 9656 at 1M
+
+ddpg-takeoff:
+  train: ddpg tolman/QuadcopterTakeoff-v0 --config configs/quadcopter-ddpg-short-replay.yaml
+  success: 0.9
+ddpg-hover:
+  train: ddpg tolman/QuadcopterHover-v0 --config configs/quadcopter-ddpg-short-replay.yaml
+  success: 0.9
+ddpg-landing:
+  train: ddpg tolman/QuadcopterLanding-v0 --config configs/quadcopter-ddpg-short-replay.yaml
+  success: 0.9
+ddpg-combined:
+  train: ddpg tolman/QuadcopterCombined-v0 --config configs/quadcopter-ddpg-short-replay.yaml
+  success: 0.9
+ddpg-hover-long-replay:
+  train: ddpg tolman/QuadcopterHover-v0 --config configs/quadcopter-ddpg-long-replay.yaml
+  success: 0.9
+ppo-hover-six-actions:
+  train: >-
+    ppo tolman/QuadcopterHover-v0 --steps 1_000_000 --envs 64 --env.native --algo.gamma 0.97
+    --algo.init-std 0.3 --algo.epochs 4 --algo.batch-size 512
+  success: 0.9
+
+# The scripted player of tolman/tasks/beacon.py scores 38.7 on seeds 0 to 99.
+a2c-beacon: {train: a2c tolman/MoveToBeacon-v0 --steps 300_000 --target-score 38, target: 34.8}
+ppo-beacon: {train: ppo tolman/MoveToBeacon-v0 --steps 300_000 --target-score 38, target: 34.8}

@@ -30,6 +30,10 @@ def _verdict(row: dict[str, Any], results: list[dict[str, Any]]) -> str:
     median = statistics.median(result["best"] for result in results)
     if len(results) < row.get("seeds", 1):
         return "seeds missing"
+    if "success" in row:
+        rate = statistics.median(result["info"]["is_success"] for result in results)
+        word = "met" if rate >= row["success"] else "**missed**"
+        return f"success {rate:.0%} ≥ {row['success']:.0%}: {word}"
     if "target" in row:
         return f"≥ {row['target']:g}: {'met' if median >= row['target'] else '**missed**'}"
     if "below" in row:

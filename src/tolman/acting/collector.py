@@ -139,14 +139,15 @@ class Collector:
         for role in self.roles.values():
             role.waiting = None
             role.tally.drop(slice(None))
-        self._receive(self._env.reset(seed))
+        self.receive(self._env.reset(seed))
 
     def step(self) -> int:
         """Act for every waiting stream, and return the number of transitions completed."""
         actions = {name: role.decide() for name, role in self.roles.items() if role.waiting}
-        return self._receive(self._env.step(actions))
+        return self.receive(self._env.step(actions))
 
-    def _receive(self, steps: Mapping[str, Step]) -> int:
+    def receive(self, steps: Mapping[str, Step]) -> int:
+        """Check and write what the environment gave."""
         for name, step in steps.items():
             self.roles[name].validate(step)
         transitions = 0

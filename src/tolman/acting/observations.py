@@ -38,7 +38,7 @@ def as_batch(tree: Tree, value: Any) -> tuple[Arrays, bool]:
                 f"{leaf.name} has shape {array.shape}; expected {leaf.shape}, or a batch of those. "
                 "If the run wraps its environment, `make_env()` gives the wrapped one."
             )
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
+        if array.dtype.kind == "f" and not (np.abs(array) <= np.finfo(np.float32).max).all():
             raise UsageError(f"{leaf.name} holds a NaN or an infinite value.")
         if leaf.categorical and (array != np.asarray(given)).any():
             raise UsageError(f"{leaf.name} must hold whole numbers of {leaf.space}.")
@@ -51,8 +51,13 @@ def as_batch(tree: Tree, value: Any) -> tuple[Arrays, bool]:
     return arrays, leads != {()}
 
 
-def as_rows(spec: Spec, layout: ActionLayout, observation: Any, mask: Any) -> tuple[Arrays, bool]:
-    """With no mask, one in the observation is used; failing that, every action is legal."""
+def as_rows(
+    spec: Spec, layout: ActionLayout, observation: Any, mask: Any, final: bool = False
+) -> tuple[Arrays, bool]:
+    """With no mask, one in the observation is used; failing that, every action is legal.
+
+    A `final` observation needs no legal action.
+    """
     seen, batched = as_batch(spec.observations, observation)
     size = len(next(iter(seen.values())))
     if mask is None and spec.masked:
@@ -76,6 +81,6 @@ def as_rows(spec: Spec, layout: ActionLayout, observation: Any, mask: Any) -> tu
         raise UsageError(f"Cannot use the mask: {error}.") from None
     if len(masks) != size:
         raise UsageError(f"There are {len(masks)} masks for {size} observations.")
-    if layout.starved(np.array(masks)).any():
+    if not final and layout.starved(np.array(masks)).any():
         raise UsageError("The mask leaves no legal action.")
     return seen | {"mask": np.array(masks)}, batched

@@ -13,7 +13,6 @@ from tolman.core.config import AlgoConfig, EnvConfig, NetConfig
 from tolman.core.errors import UsageError
 from tolman.core.layers import Settings
 from tolman.core.schema import Count
-from tolman.core.yaml_text import read_file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,15 +56,14 @@ class Check(Command):
 
     def run(self, positional: list[str], settings: Settings) -> Result:
         from tolman.analysis.check import check
-        from tolman.envs.atari_ids import atari_presets
         from tolman.envs.catalog import find_spec
+        from tolman.envs.presets import read_presets
         from tolman.envs.slab import NoteKeys
         from tolman.envs.source import Source
 
         given = [{"algorithm": "", "env.id": positional[0]}, settings]
         env = layers.merge(AlgoConfig, given).env
-        names = atari_presets(find_spec(str(env.id)), env.kwargs)
-        presets = [layers.flatten(read_file(layers.PRESETS / f"{name}.yaml")) for name in names]
+        presets = read_presets(find_spec(str(env.id)), env.kwargs).values()
         config = layers.merge(AlgoConfig, [*presets, *given])
         report = check(Source(config.env, NoteKeys()), config.net, self.steps)
         mean = "" if report.random_return is None else f", mean return {report.random_return:.4g}"

@@ -37,6 +37,10 @@ class NoteKeys:
         keys = (SUCCESS_KEY, *self.last)
         return [_number(info, key) if info and key in info else math.nan for key in keys] + sums
 
+    def named(self, notes: list[float]) -> dict[str, float]:
+        pairs = zip(self.names, notes, strict=True)
+        return {name: value for name, value in pairs if not math.isnan(value)}
+
     def blank(self) -> list[float]:
         return [math.nan] * len(self.summed)
 
@@ -86,11 +90,8 @@ class Slab:
         over = streams[self.end[streams] != GOES_ON]
         ended = None
         if len(over):
-            end, names = self.end[over], self.note_keys.names
-            notes = [
-                {name: value for name, value in zip(names, row, strict=True) if value == value}
-                for row in self.notes[over].tolist()
-            ]
+            end = self.end[over]
+            notes = [self.note_keys.named(row) for row in self.notes[over].tolist()]
             final = _take(self.final, over)
             ended = Ended(over, final, self.reward[over], end >= TERMINAL, notes, end == LIFE_LOST)
         if whole:

@@ -49,6 +49,15 @@ def _twin_of(live: Any) -> Callable[[], Any] | None:
         return None
 
 
+def _unbundled(make: Callable[[], Any]) -> tuple[Any, Callable[[], Any]]:
+    """An instance and its maker; of one copy, if `make` only bundles single environments."""
+    built = make()
+    if isinstance(built, VectorEnv) and hasattr(built, "env_fns"):
+        built.close()
+        return built.env_fns[0](), built.env_fns[0]
+    return built, make
+
+
 class Source:
     """`live` is an environment that the user built. It is used for training, and never closed."""
 
@@ -117,10 +126,7 @@ class Source:
 
     def single(self, render_mode: str | None = None, most_steps: int | None = None) -> Single:
         """One wrapped environment. `most_steps` limits its episodes if nothing else does."""
-        built = self._build(render_mode)
-        if isinstance(built, VectorEnv) and hasattr(built, "env_fns"):
-            built.close()
-            built = built.env_fns[0]()
+        built, _ = _unbundled(functools.partial(self._build, render_mode))
         if isinstance(built, VectorEnv | Env):
             built.close()
             raise UsageError(f"{self.name} does not come as a single Gymnasium environment.")
@@ -160,12 +166,7 @@ class Source:
         return Workers(self.single, spec, copies, workers, self.notes, self.config, seed, warn)
 
     def for_evaluation(self, copies: int, most_steps: int) -> Env:
-        built = construct(lambda: self._build(copies=copies), 0)
-        make = self._build
-        if isinstance(built, VectorEnv) and hasattr(built, "env_fns"):
-            built.close()
-            make = built.env_fns[0]
-            built = construct(make, 0)
+        built, make = construct(lambda: _unbundled(lambda: self._build(copies=copies)), 0)
         if isinstance(built, VectorEnv | Env):
             return self._adapt(built)
         first = construct(lambda: self._wrap(built, most_steps), 0)

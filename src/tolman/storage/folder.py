@@ -31,19 +31,24 @@ DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 PACKAGES = ("torch", "numpy", "numba", "gymnasium", "ale-py", "mujoco", "box2d")
 
 
+def location(config: Config[AlgoConfig], algorithm: str, name: str) -> Path:
+    if config.run.out:
+        return Path(config.run.out).expanduser()
+    env = str(config.env.id).rpartition(":")[2]
+    return Path("runs", *map(files.safe_name, (env, config.run.group or algorithm, name)))
+
+
 def plan(config: Config[AlgoConfig], algorithm: str) -> Path:
     """Where a new run will go, or a refusal if something is there already."""
     run = config.run
-    env = files.safe_name(str(config.env.id).rpartition(":")[2])
-    parent = Path("runs", env, files.safe_name(run.group or algorithm))
     if run.out is None and run.name is None:
-        return parent / f"{time.strftime('%Y%m%d-%H%M%S')}-seed{run.seed}"
-    folder = Path(run.out).expanduser() if run.out else parent / files.safe_name(run.name or "")
-    _refuse_used(folder)
+        return location(config, algorithm, f"{time.strftime('%Y%m%d-%H%M%S')}-seed{run.seed}")
+    folder = location(config, algorithm, run.name or "")
+    refuse_used(folder)
     return folder
 
 
-def _refuse_used(folder: Path) -> None:
+def refuse_used(folder: Path) -> None:
     if folder.is_file() or any(path.name != LOCK for path in folder.glob("*")):
         resume = f", or go on with `tolman resume {folder}`" * (folder / "run.json").exists()
         raise UsageError(f"{folder} exists and is never overwritten. Choose another{resume}.")
@@ -75,7 +80,7 @@ def locked(folder: Path, new: bool) -> Iterator[None]:
         raise UsageError(f"Cannot write to {folder}: {error.strerror}.") from None
     try:
         if new:
-            _refuse_used(folder)
+            refuse_used(folder)
         yield
     except OSError as error:
         denied = isinstance(error, PermissionError) and str(error.filename).startswith(str(folder))

@@ -37,9 +37,14 @@ class Display:
         if self._verbose:
             self.say(text)
 
+    def count(self, done: int, total: int) -> None:
+        """Begin to report progress, in plain lines."""
+        self._total, self._printed = total, done * LINES // total
+
     @contextmanager
     def showing(self, done: int, total: int) -> Iterator[None]:
-        self._total, self._printed = total, done * LINES // total
+        """`count`, with a live bar if there is a terminal."""
+        self.count(done, total)
         if self._quiet or not sys.stdout.isatty():
             yield
             return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from tolman.core.config import AlgoConfig, Config, OffPolicyConfig
 from tolman.core.errors import UsageError
 from tolman.core.global_random import seeded_globals
 from tolman.core.seeds import derive_seed
+from tolman.core.streams import Env
+from tolman.data.hindsight import Judge
 from tolman.envs.copy import construct
 from tolman.envs.filming import Filming
 from tolman.envs.goals import GoalJudge
@@ -52,31 +54,41 @@ def source_of(config: Config[AlgoConfig], live: Any = None) -> Source:
     return Source(config.env, NoteKeys(tuple(last), config.log.info_sum), live)
 
 
+def assemble(
+    recipe: Recipe, env: Env, source: Source, display: Display, judge: Judge | None = None
+) -> Session:
+    """A session at step 0, whose config has nothing left to decide."""
+    config = settings.scale_to_run(recipe.config, env.streams)
+    draft = assembly.build(
+        dataclasses.replace(recipe, config=config), env.specs, torch.device("cpu")
+    )
+    config = assembly.place(draft)
+    if isinstance(config.algo, OffPolicyConfig):
+        capacity = replay_capacity(list(draft.algorithms.values()), env.streams)
+        config = layers.replace(config, {"replay.capacity": capacity})
+    if not source.repeatable:
+        config = layers.replace(config, {"eval.every": 0})
+    device = torch.device(config.run.device)
+    model = assembly.build(dataclasses.replace(recipe, config=config), env.specs, device)
+    runtime = Runtime(device, config.run.compile == "on", display.say, warn)
+    return Session(model, env, runtime, judge)
+
+
 @contextmanager
 def open_session(recipe: Recipe, source: Source, display: Display) -> Iterator[Session]:
-    """A session at step 0, whose config has nothing left to decide."""
+    """A new session, with its environment and the process-wide settings of a run."""
     run = recipe.config.run
     devices.choose_device(run.device)
     with (
         seeded_globals(derive_seed(run.seed, "globals")),
         closing(source.for_training(run.envs, run.workers, run.seed, warn)) as env,
+        closing(source.single()) if recipe.config.replay.hindsight else nullcontext() as goals,
     ):
-        config = settings.scale_to_run(recipe.config, env.streams)
-        draft = assembly.build(
-            dataclasses.replace(recipe, config=config), env.specs, torch.device("cpu")
+        session = assemble(
+            recipe, env, source, display, None if goals is None else GoalJudge(goals)
         )
-        config = assembly.place(draft)
-        if isinstance(config.algo, OffPolicyConfig):
-            capacity = replay_capacity(list(draft.algorithms.values()), env.streams)
-            config = layers.replace(config, {"replay.capacity": capacity})
-        if not source.repeatable:
-            config = layers.replace(config, {"eval.every": 0})
-        device = torch.device(config.run.device)
-        model = assembly.build(dataclasses.replace(recipe, config=config), env.specs, device)
-        runtime = Runtime(device, config.run.compile == "on", display.say, warn)
-        goal_env = closing(source.single()) if config.replay.hindsight else nullcontext()
-        with devices.torch_settings(config.run.threads or 1), goal_env as goals:
-            yield Session(model, env, runtime, None if goals is None else GoalJudge(goals))
+        with devices.torch_settings(session.model.config.run.threads or 1):
+            yield session
 
 
 def _check_extras(config: Config[AlgoConfig], source: Source) -> None:
@@ -111,15 +123,12 @@ def start(recipe: Recipe, live: Any, callbacks: list[Callback]) -> Outcome:
             warn(
                 "This environment cannot be copied for evaluation, so training returns pick `best`."
             )
-        _begin(session)
+        begin(session)
         folder = run_folder.claim(planned, named=bool(run.out or run.name))
         with run_folder.locked(folder, new=True):
-            run_folder.write_config(folder, session.model.config)
-            run_folder.write_description(folder, session.model.device)
+            saver = found(session, folder)
             display.say(f"Run folder: {folder}")
-            return _train(
-                session, source, Saver(session, folder, warn), folder, {}, display, callbacks
-            )
+            return _train(open_trainer(session, source, saver, folder, {}, display, callbacks))
 
 
 def resume(
@@ -133,28 +142,41 @@ def resume(
         if trained is not None:
             check_fit(trained, session.env, source.name)
         display.say(_headline(recipe, session.model))
-        saver = Saver(session, folder, warn)
-        lengths = saver.resume()
-        if lengths is None:
-            warn("The run has no checkpoint to go on from, so it starts again from step 0.")
-            _begin(session)
+        saver, lengths = take_up(session, folder)
         steps = session.clock.steps
-        run_folder.write_config(folder, session.model.config)
         scored = session.record.marks.get("score") == steps  # a signal can cut the last evaluation
         if steps >= run.steps and scored:
             display.say(f"The run has done its {steps:,} steps. Give a higher --steps to go on.")
             return Outcome(session.model, source, folder, session.record.seconds)
         display.say(f"Resuming {folder} from step {steps:,}")
-        return _train(session, source, saver, folder, lengths or {}, display, callbacks)
+        return _train(open_trainer(session, source, saver, folder, lengths, display, callbacks))
 
 
-def _begin(session: Session) -> None:
+def begin(session: Session) -> None:
     if (other := session.model.config.run.init_from) is not None:
         weights.borrow(session.model, other, warn)
     session.start_episodes()
 
 
-def _train(
+def found(session: Session, folder: Path) -> Saver:
+    """Make an empty, locked folder into a run."""
+    run_folder.write_config(folder, session.model.config)
+    run_folder.write_description(folder, session.model.device)
+    return Saver(session, folder, warn)
+
+
+def take_up(session: Session, folder: Path) -> tuple[Saver, dict[str, int]]:
+    """Bring a new session to where a locked run stopped. Also returns the lengths of its logs."""
+    saver = Saver(session, folder, warn)
+    if (lengths := saver.resume()) is None:
+        warn("The run has no checkpoint to go on from, so it starts again from step 0.")
+        begin(session)
+    run_folder.write_config(folder, session.model.config)
+    return saver, lengths or {}
+
+
+@contextmanager
+def open_trainer(
     session: Session,
     source: Source,
     saver: Saver,
@@ -162,8 +184,8 @@ def _train(
     lengths: dict[str, int],
     display: Display,
     callbacks: list[Callback],
-) -> Outcome:
-    model, config = session.model, session.model.config
+) -> Iterator[Trainer]:
+    config = session.model.config
     with ExitStack() as stack:
         logs = stack.enter_context(
             closing(Logs(folder, source.notes.names, config.log.tensorboard, lengths))
@@ -174,7 +196,19 @@ def _train(
                 config.log.wandb, folder, run_id, layers.nested(config)
             )
             logs.mirrors.append(stack.enter_context(closing(mirror)))
-        Trainer(session, source, Run(model, folder), saver, logs, display, callbacks).train()
+        yield Trainer(session, source, Run(session.model, folder), saver, logs, display, callbacks)
+
+
+def _train(opening: AbstractContextManager[Trainer]) -> Outcome:
+    with opening as trainer:
+        trainer.train()
+    session, saver, display = trainer.session, trainer.saver, trainer.display
+    model, config, source, folder = (
+        session.model,
+        trainer.config,
+        trainer.source,
+        trainer.run.folder,
+    )
     seconds = session.record.seconds
     score = "evaluation" if config.eval.every else "training"
     best = "" if saver.best is None else f"; best {score} return {saver.best:.6g}"

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from tolman.algorithms.base import Algorithm
-from tolman.core import layers, references, registry, schema, yaml_text
-from tolman.core.config import AlgoConfig, Config, EnvConfig, OffPolicyConfig, OnPolicyConfig
+from tolman.core import layers, references, registry, schema
+from tolman.core.config import AlgoConfig, Config, OffPolicyConfig, OnPolicyConfig
 from tolman.core.errors import UsageError
-from tolman.core.layers import PRESETS, Settings
+from tolman.core.layers import Settings
 from tolman.envs import catalog
-from tolman.envs.atari_ids import atari_presets
+from tolman.envs.presets import read_presets
 
 
 @dataclass(frozen=True)
@@ -39,21 +39,6 @@ def default_layers(entry: registry.Entry, algorithm: type[Algorithm[Any]]) -> li
     return [layers.flatten(algorithm.defaults), layers.flatten(entry.settings)]
 
 
-def read_presets(algorithm: str, off_policy: bool, env: EnvConfig) -> dict[str, Settings]:
-    """The shipped presets that apply, the most general first."""
-    spec = catalog.find_spec(str(env.id))
-    names = [*atari_presets(spec, env.kwargs), f"{algorithm}/{spec.id}"] if spec else []
-    if "atari/pixels" in names:
-        names[-1:-1] = [
-            f"atari/pixels-{'off' if off_policy else 'on'}-policy",
-            f"atari/{algorithm}",
-        ]
-    paths = {name: PRESETS / f"{name}.yaml" for name in names}
-    return {
-        k: layers.flatten(yaml_text.read_file(path)) for k, path in paths.items() if path.is_file()
-    }
-
-
 def gather(file: Settings, given: Settings, fallback: Settings | None = None) -> Recipe:
     """Defaults, then the preset, the file and what was given. `fallback` joins the defaults."""
     chosen = file | given
@@ -67,7 +52,9 @@ def gather(file: Settings, given: Settings, fallback: Settings | None = None) ->
     if config.env.id is None:
         raise UsageError(f"Name an environment, as in `tolman train {entry.name} CartPole-v1`.")
     spec = catalog.find_spec(config.env.id)
-    presets = read_presets(entry.name, issubclass(algorithm.Config, OffPolicyConfig), config.env)
+    presets = read_presets(
+        spec, config.env.kwargs, entry.name, isinstance(config.algo, OffPolicyConfig)
+    )
     stack += presets.values()
     preset = (
         " + ".join(dict.fromkeys(x if x.startswith(entry.name + "/") else "atari" for x in presets))

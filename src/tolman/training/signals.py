@@ -13,7 +13,7 @@ ECHO_SECONDS = 0.5  # `timeout` and shells deliver one signal twice: to us, and 
 
 
 @contextmanager
-def deferred(request: Callable[[], None]) -> Iterator[None]:
+def deferred(request: Callable[[int], None]) -> Iterator[None]:
     """The first signal calls `request`. A second one interrupts at once, in case of a hang."""
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -23,7 +23,7 @@ def deferred(request: Callable[[], None]) -> Iterator[None]:
     def handle(number: int, frame: Any) -> None:
         if not first:
             first.append(time.monotonic())
-            request()
+            request(number)
         elif time.monotonic() - first[0] > ECHO_SECONDS:
             raise KeyboardInterrupt
 
@@ -33,3 +33,15 @@ def deferred(request: Callable[[], None]) -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+@contextmanager
+def held() -> Iterator[None]:
+    """A signal that comes inside the block reaches the program's own handler after it."""
+    numbers: list[int] = []
+    try:
+        with deferred(numbers.append):
+            yield
+    finally:
+        for number in numbers:
+            signal.raise_signal(number)

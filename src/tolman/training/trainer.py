@@ -43,6 +43,8 @@ class Trainer:
         self.config, self.clock, self.record = session.model.config, session.clock, session.record
         self.evaluator = Evaluator(session.model, source, self.config.eval.episodes)
         self.score_every = self.config.eval.every or max(self.config.run.steps // 20, 1000)
+        roles, self.episodes = session.collector.roles, session.collector.episodes
+        self.parts = [(x, x.store, roles[role].runner) for role, x in session.learners.items()]
         self.interrupted = False
         self.started = self.saved_at = self.look_at = time.monotonic()
         self.origin = self.started - self.record.seconds
@@ -61,21 +63,21 @@ class Trainer:
 
     def _loop(self) -> None:
         try:
-            while not self._chores():
+            while not self.chores():
                 self._advance(self._next_stop())
             if not self.interrupted:
-                self._finish()
+                self.finish()
         except _EvaluationCut:
             pass
         except EnvError as error:
             weights.take(self.session.model)  # if learning diverged, it is to blame
-            self._save(with_env=False)
+            self.save(with_env=False)
             error.args = (f"{error}\nSaved at step {self.clock.steps:,} in {self.run.folder}.",)
             raise
-        self._save()
+        self.save()
         self._look()
 
-    def _interrupt(self) -> None:
+    def _interrupt(self, number: int) -> None:
         self.interrupted, self.look_at = True, 0.0
 
     def _next_stop(self) -> int:
@@ -93,23 +95,23 @@ class Trainer:
         return min(config.run.steps, *((steps // every + 1) * every for every in periods if every))
 
     def _advance(self, until: int) -> None:
-        clock, collector, now = self.clock, self.session.collector, time.monotonic
-        parts = [
-            (x, x.store, collector.roles[role].runner) for role, x in self.session.learners.items()
-        ]
-        episodes, after_update = collector.episodes, self._after_update
+        clock, step, now = self.clock, self.session.collector.step, time.monotonic
         while True:
-            clock.steps += collector.step()
-            if episodes:
-                self._count_episodes()
-            clock.tick()
-            for learner, store, runner in parts:
-                if runner.uniform:
-                    runner.uniform = learner.warming_up
-                while store.transitions >= learner.due:
-                    learner.learn(after_update)
+            self.absorb(step())
             if clock.steps >= until or now() >= self.look_at:
                 return
+
+    def absorb(self, transitions: int) -> None:
+        """Count what the collector has just written, and learn if that is due."""
+        self.clock.steps += transitions
+        if self.episodes:
+            self._count_episodes()
+        self.clock.tick()
+        for learner, store, runner in self.parts:
+            if runner.uniform:
+                runner.uniform = learner.warming_up
+            while store.transitions >= learner.due:
+                learner.learn(self._after_update)
 
     def _after_update(self) -> None:
         for callback in self.callbacks:
@@ -124,29 +126,33 @@ class Trainer:
         return self.record.seconds
 
     def _count_episodes(self) -> None:
-        for episode in self.session.collector.episodes:
+        for episode in self.episodes:
             self.clock.episodes += 1
             self.record.remember(episode)
             self.logs.episode(self.clock.steps, self.clock.episodes, self._seconds(), episode)
             self._tell("on_episode", episode)
-        self.session.collector.episodes.clear()
+        self.episodes.clear()
 
-    def _chores(self) -> bool:
+    def over(self) -> bool:
+        run, clock = self.config.run, self.clock
+        return (
+            self.interrupted
+            or self.run.stopping
+            or clock.steps >= run.steps
+            or clock.episodes >= (run.max_episodes or math.inf)
+            or time.monotonic() - self.started >= (run.max_seconds or math.inf)
+        )
+
+    def chores(self, endless: bool = False) -> bool:
         """Do whatever is due, and return whether the run should stop."""
         config, clock, record = self.config, self.clock, self.record
         if record.due("log", clock.steps, config.log.every):
             self._log()
         new_best = record.due("score", clock.steps, self.score_every) and self._score()
-        now, run, checkpoint = time.monotonic(), config.run, config.checkpoint
+        now, checkpoint = time.monotonic(), config.checkpoint
         if now >= self.look_at:
             self._look()
-        if (
-            self.interrupted
-            or self.run.stopping
-            or clock.steps >= run.steps
-            or clock.episodes >= (run.max_episodes or math.inf)
-            or now - self.started >= (run.max_seconds or math.inf)
-        ):
+        if not endless and self.over():
             return True
         if (
             (new_best and checkpoint.on_best)
@@ -155,10 +161,10 @@ class Trainer:
             or record.due("save episodes", clock.episodes, checkpoint.every_episodes)
             or now - self.saved_at >= (checkpoint.every_seconds or math.inf)
         ):
-            self._save()
+            self.save()
         return self.run.stopping
 
-    def _finish(self) -> None:
+    def finish(self) -> None:
         if self.record.marks.get("log") != self.clock.steps:
             self._log()
         if self.record.marks.get("score") != self.clock.steps:
@@ -226,7 +232,7 @@ class Trainer:
         except TolmanError as error:  # a video is not worth a run
             warn(f"No video at step {self.clock.steps:,}: {error}")
 
-    def _save(self, with_env: bool = True) -> None:
+    def save(self, with_env: bool = True) -> None:
         clock, marks = self.clock, self.record.marks
         marks["save steps"], marks["save episodes"] = clock.steps, clock.episodes
         marks["save updates"] = self.run.updates

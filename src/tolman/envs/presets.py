@@ -1,0 +1,24 @@
+"""The shipped presets that apply to an environment."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gymnasium.envs.registration import EnvSpec
+
+from tolman.core import layers, yaml_text
+from tolman.core.layers import PRESETS, Settings
+from tolman.envs.atari_ids import atari_presets
+
+
+def read_presets(
+    spec: EnvSpec | None, kwargs: dict[str, Any], algorithm: str = "", off_policy: bool = False
+) -> dict[str, Settings]:
+    """By name, the most general first. Without an algorithm, only the environment's own."""
+    names = atari_presets(spec, kwargs)
+    if algorithm and "atari/pixels" in names:
+        names.append(f"atari/pixels-{'off' if off_policy else 'on'}-policy")
+    if algorithm and spec:
+        names.append(f"{algorithm}/{spec.id}")
+    paths = {name: PRESETS / f"{name}.yaml" for name in names}
+    return {k: layers.flatten(yaml_text.read_file(x)) for k, x in paths.items() if x.is_file()}

@@ -1,0 +1,267 @@
+"""An agent for a simulator or robot that owns the loop."""
+
+from __future__ import annotations
+
+import atexit
+import hashlib
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import spaces
+
+from tolman.acting.observations import as_rows
+from tolman.agent import Agent
+from tolman.core import layers, references, yaml_text
+from tolman.core.errors import RunError, UsageError
+from tolman.core.global_random import seeded_globals
+from tolman.core.layers import Settings
+from tolman.core.spaces import Space
+from tolman.core.spec import AGENT, MASK_KEY, Spec
+from tolman.core.streams import Step
+from tolman.envs.mailbox import Mailbox
+from tolman.runtime import devices
+from tolman.storage import folder as run_folder
+from tolman.training import launch, reopening, signals
+from tolman.training import settings as recipes
+from tolman.training.callbacks import Callback, checked
+from tolman.training.display import Display
+from tolman.training.settings import Recipe
+from tolman.training.trainer import Trainer
+
+FIXED: Settings = {"env.id": f"{references.LIVE}online", "envs": 1, "workers": 0, "eval.every": 0}
+
+
+class OnlineAgent:
+    """Call `step` with each observation, and carry out the action that it returns.
+
+    It takes the settings of `tolman.train`. If its run folder exists, it goes on from there.
+    `masked` says that `step` will be given legal-action masks.
+    """
+
+    def __init__(
+        self,
+        algorithm: Any,
+        observation_space: Space,
+        action_space: Space,
+        *,
+        masked: bool = False,
+        config: str | os.PathLike[str] | None = None,
+        callbacks: Iterable[Callback] = (),
+        **settings: Any,
+    ) -> None:
+        self._spec = _spec(observation_space, action_space, masked)
+        file = {} if config is None else yaml_text.read_file(Path(config).expanduser())
+        given = _given(layers.flatten(file) | layers.flatten(settings) | {"algorithm": algorithm})
+        recipe = recipes.gather({}, given, {"compile": "off"})  # no long pause in a control loop
+        name = recipe.config.run.name or _default_name(recipe, self._spec)
+        self.run = run_folder.location(recipe.config, recipe.entry.name, name).absolute()
+        with ExitStack() as stack, seeded_globals(0):
+            self._trainer = self._open(stack, recipe, given, checked(callbacks))
+            self._stack: ExitStack | None = stack.pop_all()
+        self._session, self._note_keys = self._trainer.session, self._trainer.source.notes
+        self._sums = self._note_keys.blank()
+        self._starting, self._sound = True, True
+        leaves = self._spec.actions.leaves
+        self._action = {x.name: np.clip(0, x.low, x.high).astype(x.dtype)[None] for x in leaves}
+        atexit.register(self.close)
+
+    def _open(
+        self, stack: ExitStack, recipe: Recipe, given: Settings, callbacks: list[Callback]
+    ) -> Trainer:
+        display = Display(recipe.config.run.quiet, recipe.config.run.verbose)
+        exists, trained = (self.run / "run.json").exists(), None
+        if exists:
+            run_folder.read_description(self.run)
+            stack.enter_context(run_folder.locked(self.run, new=False))
+            again = {k: v for k, v in given.items() if v is not None and k not in layers.PLACEMENT}
+            again["algorithm"] = recipe.config.run.algorithm
+            recipe, trained = reopening.recipe_to_resume(self.run, again)
+        else:
+            run_folder.refuse_used(self.run)
+        if trained is not None and trained.specs[AGENT].to_json() != self._spec.to_json():
+            before = trained.specs[AGENT]
+            raise UsageError(
+                f"{self.run} was trained on {before.observation_space} and {before.action_space}"
+                f"{', with masks' * before.masked}. For other spaces, choose another out."
+            )
+        source = launch.source_of(recipe.config, Mailbox(self._spec))
+        env = source.for_training(1, 0, 0, display.say)
+        session = launch.assemble(recipe, env, source, display)
+        with devices.torch_settings(session.model.config.run.threads or 1):
+            if exists:
+                saver, lengths = launch.take_up(session, self.run)
+                session.start_episodes()
+                display.say(f"Resuming {self.run} from step {session.clock.steps:,}")
+            else:
+                launch.begin(session)
+                run_folder.claim(self.run, named=True)
+                stack.enter_context(run_folder.locked(self.run, new=True))
+                saver, lengths = launch.found(session, self.run), {}
+                display.say(f"Run folder: {self.run}")
+        display.count(session.clock.steps, session.model.config.run.steps)
+        parts = session, source, saver, self.run, lengths, display, callbacks
+        return stack.enter_context(launch.open_trainer(*parts))
+
+    @property
+    def steps(self) -> int:
+        return self._session.clock.steps
+
+    @property
+    def episodes(self) -> int:
+        return self._session.clock.episodes
+
+    @property
+    def updates(self) -> int:
+        return self._session.model.updates
+
+    @property
+    def finished(self) -> bool:
+        """Whether `steps` or another of the run's limits is reached. It still learns if called."""
+        return self._trainer.over()
+
+    @property
+    def agent(self) -> Agent:
+        """An `Agent` on the live weights, for greedy actions, values and export."""
+        return Agent(self._session.model, self.run, self.updates, self._session.record.seconds)
+
+    def step(
+        self,
+        observation: Any,
+        reward: float = 0.0,
+        terminated: bool = False,
+        truncated: bool = False,
+        info: Mapping[str, Any] | None = None,
+        *,
+        mask: Any = None,
+    ) -> Any:
+        """Learn from what the last action led to, and return the next action.
+
+        With an end flag, `observation` is the episode's final one, and the last action is only
+        returned again. The following call starts an episode, and its reward is ignored.
+        """
+        if self._stack is None or not self._sound:
+            raise RunError(
+                f"This agent is closed or has failed. A new one goes on from {self.run}."
+            )
+        try:
+            ends = _flag(terminated, "terminated"), _flag(truncated, "truncated")
+            steps = self._read(observation, reward, *ends, info, mask)
+        except UsageError:
+            self.reset()  # a later observation is not what the last action led to
+            raise
+        collector = self._session.collector
+        with signals.held(), devices.torch_settings(self._trainer.config.run.threads or 1):
+            self._sound = False
+            self._trainer.absorb(collector.receive(steps))
+            self._trainer.chores(endless=True)
+            if not any(ends):
+                self._action = collector.roles[AGENT].decide()[1]
+            self._starting, self._sound = any(ends), True
+        return self._spec.actions.row(self._action, 0)
+
+    def _read(
+        self, observation: Any, reward: Any, terminated: bool, truncated: bool, info: Any, mask: Any
+    ) -> Mapping[str, Step]:
+        spec, ended, keys = self._spec, terminated or truncated, self._note_keys
+        if not isinstance(info, Mapping | None):
+            raise UsageError(f"info must be a dict, not {info!r:.80}.")
+        if mask is None and info and self._trainer.config.env.masks:
+            mask = info.get(MASK_KEY)
+        if mask is not None and not spec.masked:
+            raise UsageError("To give masks, make the OnlineAgent with masked=True.")
+        layout = self._session.algorithms[AGENT].setup.layout
+        seen, batched = as_rows(spec, layout, observation, mask, final=ended)
+        if batched:
+            raise UsageError("An OnlineAgent takes one observation at a time, not a batch.")
+        if not spec.masked:
+            seen.pop("mask", None)
+        number = 0.0 if self._starting else _finite(reward)
+        try:
+            if self._starting:
+                self._sums = keys.blank()
+            else:
+                keys.add(self._sums, info)
+            if not ended:
+                return Mailbox.goes_on(seen, number)
+            return Mailbox.ends(seen, number, terminated, keys.named(keys.close(self._sums, info)))
+        except ValueError as error:
+            raise UsageError(f"{error}.") from None
+
+    def reset(self) -> None:
+        """The simulator has started over without an end flag: the next call starts an episode.
+
+        The cut episode is learned from as if truncated, and is not scored.
+        """
+        self._session.start_episodes()
+        self._starting = True
+
+    def close(self) -> None:
+        """Save, and release the run folder. This also happens when the program exits."""
+        stack, self._stack = self._stack, None
+        if stack is not None:
+            atexit.unregister(self.close)
+            with stack, signals.held():
+                if self._sound:
+                    self._trainer.finish()
+                    self._trainer.save()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+
+def _spec(observations: Space, actions: Space, masked: bool) -> Spec:
+    for name, space in (("observation_space", observations), ("action_space", actions)):
+        if not isinstance(space, spaces.Space):
+            raise UsageError(f"{name} must be a Gymnasium space, not {space!r:.80}.")
+    if not Spec(observations, actions).mask_size:
+        if masked:
+            raise UsageError("masked is for discrete actions, and these are continuous.")
+        return Spec(observations, actions)
+    inside = isinstance(observations, spaces.Dict) and MASK_KEY in observations.spaces
+    return Spec(observations, actions, masked or inside)
+
+
+def _given(settings: Settings) -> Settings:
+    """A config file may name an environment, for `tolman train`; here the caller is that."""
+    for name in ("envs", "workers", "eval.every"):
+        if settings.get(name) not in (None, FIXED[name], str(FIXED[name])):
+            raise UsageError(
+                f"An OnlineAgent has only its caller's simulator, so {name} must be {FIXED[name]}."
+            )
+    for name in ("replay.hindsight", "eval.video_from"):
+        if settings.get(name) not in (None, 0, "0"):
+            raise UsageError(f"{name} needs an environment, and an OnlineAgent has none.")
+    return settings | FIXED
+
+
+def _default_name(recipe: Recipe, spec: Spec) -> str:
+    """The same for the same spaces and settings, so that a restart finds its run."""
+    settings = layers.flatten(layers.nested(recipe.config))
+    lasting = {name: value for name, value in settings.items() if not layers.may_change(name)}
+    return hashlib.sha256(json.dumps([lasting, spec.to_json()]).encode()).hexdigest()[:8]
+
+
+def _flag(value: Any, name: str) -> bool:
+    array = np.asarray(value)
+    if array.size != 1 or array.dtype.kind not in "biuf" or array.item() not in (0, 1):
+        raise UsageError(f"{name} must be True or False, not {value!r:.80}.")
+    return bool(array.item())
+
+
+def _finite(reward: Any) -> float:
+    try:
+        number = float(np.asarray(reward).item())
+    except (TypeError, ValueError):
+        number = math.nan
+    if not abs(number) <= np.finfo(np.float32).max.item():
+        raise UsageError(f"reward must be one finite number, not {reward!r:.80}.")
+    return number
