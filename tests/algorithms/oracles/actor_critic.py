@@ -1,14 +1,16 @@
-"""Loss oracles for the algorithms that have an actor and a critic."""
+"""Loss oracles for the algorithms that learn an actor and a critic from replayed transitions."""
 
 import math
 
-import numpy as np
-
+from tests.algorithms.oracles.batch_renorm import training_pass
 from tests.algorithms.oracles.definitions import (
     backup,
     choice,
-    continues,
+    clip,
     entropy,
+    greedy,
+    huber,
+    is_discrete,
     legal,
     log_softmax,
     mean,
@@ -16,102 +18,201 @@ from tests.algorithms.oracles.definitions import (
 )
 
 
-def ppo(case):
-    """Schulman et al. 2017, "Proximal Policy Optimization Algorithms", equations 7 and 9."""
-    config = case.config
-    advantages = [_gae(case, t) for t in range(len(case.cells))]
-    centre = mean(advantages)
-    spread = math.sqrt(mean((advantage - centre) ** 2 for advantage in advantages))
-    losses = []
-    for t, (cell, advantage) in enumerate(zip(case.cells, advantages, strict=True)):
-        value = case.call("critic.mlp", cell.observation)[0]
-        target = value + advantage
-        for name, expected in (("advantage", advantage), ("target", target)):
-            stored = cell.extras[name].item()
-            message = f"The {name} of cell {t} is {stored}, not {expected}."
-            assert math.isclose(stored, expected, rel_tol=2e-4, abs_tol=1e-5), message
-        log_prob, policy_entropy = _log_prob_and_entropy(case, cell)
-        ratio = math.exp(log_prob - cell.extras["log_prob"].item())
-        clipped = min(max(ratio, 1 - config.clip), 1 + config.clip)
-        standard = (advantage - centre) / (spread + 1e-8)
-        losses.append(
-            -min(ratio * standard, clipped * standard)
-            + config.value_coef * (value - target) ** 2
-            - config.entropy_coef * policy_entropy
-        )
-    return {"total": mean(losses)}
-
-
-def _gae(case, start):
-    """Schulman et al. 2016, "Generalized Advantage Estimation": a discounted sum of TD errors."""
-    decay = case.config.gamma * case.config.gae_lambda
-    total = 0.0
-    for t in range(start, len(case.cells)):
-        cell = case.cells[t]
-        target = backup(case, cell, case.call("critic.mlp", cell.next_observation)[0])
-        total += decay ** (t - start) * (target - case.call("critic.mlp", cell.observation)[0])
-        if not continues(case, t):
-            break
-    return total
-
-
-def _log_prob_and_entropy(case, cell):
-    output = case.call("actor.mlp", cell.observation)
-    if _is_discrete(cell):
-        return log_softmax(output, cell.mask)[choice(cell)], entropy(output, cell.mask)
-    log_prob = total_entropy = 0.0
-    for x, centre, log_std in zip(cell.action, output, case.weight("actor.log_std"), strict=True):
-        log_prob += normal_log_density(x, centre, log_std)
-        total_entropy += 0.5 * math.log(2 * math.pi * math.e) + log_std
-    return log_prob, total_entropy
-
-
-def _is_discrete(cell):
-    """A choice is one index, and a continuous action has two components."""
-    return len(cell.action) == 1
-
-
 def sac(case):
     """Haarnoja et al. 2018, "Soft Actor-Critic Algorithms and Applications".
 
     Discrete actions follow Christodoulou 2019, "Soft Actor-Critic for Discrete Action Settings".
     """
-    log_alpha = case.weight("temperature.log_alpha")[0]
-    critic, actor, temperature = [], [], []
+    critic = []
     for cell in case.cells:
-        terms = _discrete_sac if _is_discrete(cell) else _continuous_sac
-        predictions, value, next_value, surplus = terms(case, cell, math.exp(log_alpha))
+        next_value = 0.0
+        for p, action, log_p in _next_outcomes(case, cell):
+            q = min(_q(case, "target_critic", cell.next_observation, action))
+            next_value += p * (q - _alpha(case) * log_p)
+        critic.append(0.5 * _squared_errors(case, cell, next_value))
+    return {"critic": mean(critic), **_actor_and_alpha(case, _actor_outputs(case), min)}
+
+
+def tqc(case):
+    """Kuznetsov et al. 2020, "Controlling Overestimation Bias with Truncated Mixture ..."."""
+    count = case.config.quantiles
+    kept = case.config.critics * (count - case.config.dropped)
+    critic = []
+    for cell in case.cells:
+        output = case.call("actor.mlp", cell.next_observation)
+        if is_discrete(cell):
+            action = _gumbel_max(output, cell.next_mask, cell.noise[0])
+            bonus = _alpha(case) * entropy(output, cell.next_mask)
+        else:
+            action, log_p = _squashed_sample(output, cell.noise[0])
+            bonus = -_alpha(case) * log_p
+        pooled = sorted(_q(case, "target_critic", cell.next_observation, action))
+        targets = [backup(case, cell, z + bonus) for z in pooled[:kept]]
+        total = 0.0
+        for i, prediction in enumerate(_q(case, "critic", cell.observation, _taken(cell))):
+            tau = (i % count + 0.5) / count
+            errors = [target - prediction for target in targets]
+            total += mean((1 - tau if u < 0 else tau) * huber(u) for u in errors) / count
+        critic.append(total)
+    return {"critic": mean(critic), **_actor_and_alpha(case, _actor_outputs(case), mean)}
+
+
+def crossq(case):
+    """Bhatt et al. 2024, "CrossQ": SAC without targets, where both states share a critic pass.
+
+    A network uses batch statistics in its own loss, and running ones in the other's.
+    """
+    cells, discrete = case.cells, is_discrete(case.cells[0])
+    following = [_next_outcomes(case, cell) for cell in cells]
+    rows = [_critic_input(cell.observation, _taken(cell)) for cell in cells]
+    for cell, outcomes in zip(cells, following, strict=True):
+        _, action, _ = outcomes[0]  # the only sample, or a choice, which is no part of the input
+        rows.append(_critic_input(cell.next_observation, action))
+    twins = [training_pass(case, "critic.mlp", rows, member) for member in range(2)]
+
+    def q(row, action):
+        return [twin[row][action if discrete else 0] for twin in twins]
+
+    critic = []
+    for t, cell in enumerate(cells):
+        next_value = 0.0
+        for p, action, log_p in following[t]:
+            next_value += p * (min(q(len(cells) + t, action)) - _alpha(case) * log_p)
         target = backup(case, cell, next_value)
-        critic.append(sum(0.5 * (q - target) ** 2 for q in predictions))
-        actor.append(-value)
-        temperature.append(log_alpha * surplus)
-    return {"critic": mean(critic), "actor": mean(actor), "alpha": mean(temperature)}
+        critic.append(sum(0.5 * (x - target) ** 2 for x in q(t, _taken(cell))))
+    outputs = training_pass(case, "actor.mlp", [cell.observation for cell in cells])
+    return {"critic": mean(critic), **_actor_and_alpha(case, outputs, min)}
 
 
-def _continuous_sac(case, cell, alpha):
-    """Both critics' Q, the soft values of this state and the next, and the entropy surplus."""
-
-    def twins(critic, observation, action):
-        return [row[0] for row in case.call(critic, np.concatenate([observation, action]))]
-
-    next_action, next_log_prob = _squashed_sample(case, cell.next_observation, cell.noise[0])
-    next_q = min(twins("target_critic.mlp", cell.next_observation, next_action))
-    action, log_prob = _squashed_sample(case, cell.observation, cell.noise[1])
-    q = min(twins("critic.mlp", cell.observation, action))
-    return (
-        twins("critic.mlp", cell.observation, cell.action),
-        q - alpha * log_prob,
-        next_q - alpha * next_log_prob,
-        -log_prob - case.config.entropy_per_dimension * len(action),
-    )
+def _alpha(case):
+    return math.exp(case.weight("bonus.temperature.log_alpha").item())
 
 
-def _squashed_sample(case, observation, noise):
-    """An action and its log density, by the change of variables in the paper's appendix C."""
-    output = case.call("actor.mlp", observation)
+def _actor_and_alpha(case, outputs, combine):
+    """SAC's losses for the actor and the temperature. `combine` makes one Q of the critics'."""
+    actor, surplus = [], []
+    for cell, output in zip(case.cells, outputs, strict=True):
+        expected_q = policy_entropy = 0.0
+        for p, action, log_p in _outcomes(cell, output, cell.mask, draw=1):
+            expected_q += p * combine(_q(case, "critic", cell.observation, action))
+            policy_entropy -= p * log_p
+        if is_discrete(cell):
+            wanted = case.config.entropy_fraction * math.log(len(legal(cell.mask, len(output))))
+        else:
+            wanted = case.config.entropy_per_dimension * len(cell.action)
+        actor.append(-expected_q - _alpha(case) * policy_entropy)
+        surplus.append(policy_entropy - wanted)
+    return {"actor": mean(actor), "alpha": math.log(_alpha(case)) * mean(surplus)}
+
+
+def sac_v(case):
+    """Haarnoja et al. 2018, "Soft Actor-Critic: Off-Policy Maximum Entropy ...", section 4.2."""
+    return _with_value_network(case, lambda log_p: log_p)
+
+
+def tac(case):
+    """Lee et al. 2019, "Tsallis Reinforcement Learning": `sac_v` with the q-logarithm."""
+    q = case.config.entropic_index
+    return _with_value_network(case, lambda log_p: (math.exp(log_p) ** (q - 1) - 1) / (q - 1))
+
+
+def _with_value_network(case, penalty):
+    critic, value, actor = [], [], []
+    for cell, output in zip(case.cells, _actor_outputs(case), strict=True):
+        soft_value = 0.0
+        for p, action, log_p in _outcomes(cell, output, cell.mask, draw=0):
+            q = min(_q(case, "critic", cell.observation, action))
+            soft_value += p * (q - case.config.alpha * penalty(log_p))
+        next_value = case.call("target_value.mlp", cell.next_observation).item()
+        critic.append(0.5 * _squared_errors(case, cell, next_value))
+        value.append(0.5 * (case.call("value.mlp", cell.observation).item() - soft_value) ** 2)
+        actor.append(-soft_value)
+    return {"critic": mean(critic), "value": mean(value), "actor": mean(actor)}
+
+
+def dpg(case):
+    """Silver et al. 2014, "Deterministic Policy Gradient Algorithms", equations 16 to 18."""
+    return _deterministic(case, "actor", "critic")
+
+
+def ddpg(case):
+    """Lillicrap et al. 2016, "Continuous Control with Deep Reinforcement Learning"."""
+    return _deterministic(case, "target_actor", "target_critic")
+
+
+def td3(case):
+    """Fujimoto et al. 2018, "Addressing Function Approximation Error", algorithm 1."""
+    sigma, bound = case.config.smoothing, case.config.smoothing_clip
+
+    def smooth(cell, action):
+        pairs = zip(action, cell.noise[0], strict=True)
+        return [clip(x + clip(sigma * unit, -bound, bound), -1, 1) for x, unit in pairs]
+
+    return _deterministic(case, "target_actor", "target_critic", smooth)
+
+
+def _deterministic(case, next_actor, next_critic, smooth=lambda cell, action: action):
+    """The target takes the least of the critics, and the actor climbs the first."""
+    critic, actor = [], []
+    for cell, output in zip(case.cells, _actor_outputs(case), strict=True):
+        next_output = case.call(f"{next_actor}.mlp", cell.next_observation)
+        if is_discrete(cell):
+            next_action = greedy(next_output, cell.next_mask)
+            # A straight-through sample has the value of the hard one, whatever the temperature.
+            action = _gumbel_max(output, cell.mask, cell.noise[0])
+            cost = case.config.logit_cost * mean(x**2 for x in output)
+        else:
+            next_action = smooth(cell, [math.tanh(x) for x in next_output])
+            action, cost = [math.tanh(x) for x in output], 0.0
+        next_value = min(_q(case, next_critic, cell.next_observation, next_action))
+        critic.append(_squared_errors(case, cell, next_value))
+        actor.append(cost - _q(case, "critic", cell.observation, action)[0])
+    return {"critic": mean(critic), "actor": mean(actor)}
+
+
+def _taken(cell):
+    """In this file an action is an int for a choice, or else a sequence of components."""
+    return choice(cell) if is_discrete(cell) else cell.action
+
+
+def _critic_input(observation, action):
+    return [*observation] if isinstance(action, int) else [*observation, *action]
+
+
+def _q(case, critic, observation, action):
+    """Every member's Q in one list; or, for TQC, every member's quantiles."""
+    rows = case.call(f"{critic}.mlp", _critic_input(observation, action))
+    if isinstance(action, int):
+        width = getattr(case.config, "quantiles", 1)
+        rows = [row[action * width : (action + 1) * width] for row in rows]
+    return [x for row in rows for x in row]
+
+
+def _squared_errors(case, cell, next_value):
+    target = backup(case, cell, next_value)
+    return sum((q - target) ** 2 for q in _q(case, "critic", cell.observation, _taken(cell)))
+
+
+def _actor_outputs(case):
+    return [case.call("actor.mlp", cell.observation) for cell in case.cells]
+
+
+def _outcomes(cell, output, mask, draw):
+    """The (weight, action, log probability) of an expectation: each choice, or one sample."""
+    if is_discrete(cell):
+        return [(math.exp(log_p), a, log_p) for a, log_p in log_softmax(output, mask).items()]
+    return [(1.0, *_squashed_sample(output, cell.noise[draw]))]
+
+
+def _next_outcomes(case, cell):
+    return _outcomes(cell, case.call("actor.mlp", cell.next_observation), cell.next_mask, draw=0)
+
+
+def _squashed_sample(output, noise):
+    """An action and its log density, by the change of variables in SAC's appendix C."""
     action, log_prob = [], 0.0
     for i, unit in enumerate(noise):
-        log_std = min(max(output[len(noise) + i], -10), 2)
+        log_std = clip(output[len(noise) + i], -10, 2)
         u = output[i] + math.exp(log_std) * unit
         action.append(math.tanh(u))
         slope = math.cosh(u) ** -2  # equals 1 - tanh(u)^2, which would round to 0 for a large u
@@ -119,21 +220,6 @@ def _squashed_sample(case, observation, noise):
     return action, log_prob
 
 
-def _discrete_sac(case, cell, alpha):
-    """The terms of `_continuous_sac`, with exact expectations in place of samples."""
-
-    def soft_value(critic, observation, mask):
-        first, second = case.call(critic, observation)
-        total = 0.0
-        for a, log_p in log_softmax(case.call("actor.mlp", observation), mask).items():
-            total += math.exp(log_p) * (min(first[a], second[a]) - alpha * log_p)
-        return total
-
-    logits = case.call("actor.mlp", cell.observation)
-    wanted = case.config.entropy_fraction * math.log(len(legal(cell.mask, len(logits))))
-    return (
-        [row[choice(cell)] for row in case.call("critic.mlp", cell.observation)],
-        soft_value("critic.mlp", cell.observation, cell.mask),
-        soft_value("target_critic.mlp", cell.next_observation, cell.next_mask),
-        entropy(logits, cell.mask) - wanted,
-    )
+def _gumbel_max(logits, mask, uniform):
+    pairs = zip(logits, uniform.ravel(), strict=True)
+    return greedy([logit - math.log(-math.log(u)) for logit, u in pairs], mask)

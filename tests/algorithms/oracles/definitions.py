@@ -61,3 +61,26 @@ def continues(case, t):
     """Whether cell t + 1 exists and belongs to the episode of cell t."""
     cell = case.cells[t]
     return t + 1 < len(case.cells) and not cell.terminated and not cell.truncated
+
+
+def is_discrete(cell):
+    """A choice is one index, and a continuous action has two components."""
+    return len(cell.action) == 1
+
+
+def clip(x, low, high):
+    return min(max(x, low), high)
+
+
+def variance(values):
+    """Of the population."""
+    centre = mean(values)
+    return mean((x - centre) ** 2 for x in values)
+
+
+def rest_of_episode(case, start):
+    """The indices from `start` to the end of its episode, or of the batch if that comes first."""
+    end = start
+    while continues(case, end):
+        end += 1
+    return range(start, end + 1)
