@@ -42,7 +42,7 @@ def steady_speed(run: Path, after: float = 0.2) -> float:
 
 def save(name: str, result: dict[str, Any]) -> None:
     revision = subprocess.run(
-        ["git", "rev-parse", "--short", "HEAD"], capture_output=True, cwd=HERE
+        "git rev-parse --short HEAD", shell=True, capture_output=True, cwd=HERE
     )
     context = {
         "commit": revision.stdout.decode().strip(),

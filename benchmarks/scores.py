@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import fnmatch
+import json
 import shlex
 import shutil
 import sys
@@ -41,6 +42,7 @@ def measure(name: str, seed: int) -> None:
             "info": {key: round(value, 4) for key, value in best["info"].items()},
             "steps": trained["steps"],
             "cpu_seconds": round(trained["cpu"]),
+            "device": json.loads((run / "run.json").read_text())["hardware"]["device"],
             "curve": curve,
         },
     )

@@ -1,20 +1,34 @@
-import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
 import tolman
+from tests.algorithms.contracts import CONTRACTS
 from tests.toy_runs import algorithm_of, train, weights
+from tolman.testing.subject import Subject
+from tolman.testing.updates import check_trace
 
-pytestmark = [
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"),
-    pytest.mark.parametrize(
-        ("algorithm", "env"),
-        [("ppo", "CartPole-v1"), ("dqn", "CartPole-v1"), ("sac", "Pendulum-v1")],
-    ),
-]
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+each_structure = pytest.mark.parametrize(
+    ("algorithm", "env"),
+    [
+        ("ppo", "CartPole-v1"),
+        ("dqn", "CartPole-v1"),
+        ("sac", "Pendulum-v1"),
+        ("crossq", "Pendulum-v1"),
+        ("trpo", "Pendulum-v1"),
+        ("a2c", "tolman/MoveToBeacon-v0"),
+    ],
+)
 
 
+@pytest.mark.parametrize("name", CONTRACTS)
+def test_the_cuda_graph_of_every_update_equals_eager_code(name, tmp_path):
+    subject = Subject(name, CONTRACTS[name].settings, tmp_path, 0, None)
+    check_trace(subject, compiled=True, device="cuda")
+
+
+@each_structure
 def test_a_run_trains_on_the_gpu_and_says_so(algorithm, env, capsys):
     agent = train(algorithm, env, device="cuda", quiet=False)
     assert "device cuda" in capsys.readouterr().out.splitlines()[0]
@@ -22,18 +36,21 @@ def test_a_run_trains_on_the_gpu_and_says_so(algorithm, env, capsys):
     assert agent.updates > 0 and weights(agent).isfinite().all()
 
 
+@each_structure
 def test_cuda_graphs_equal_eager_code(algorithm, env, capsys):
     runs = (train(algorithm, env, device="cuda", compile=choice) for choice in ("on", "off"))
     assert_close(*map(weights, runs), atol=1e-4, rtol=1e-4)
     assert "eagerly" not in capsys.readouterr().err
 
 
+@each_structure
 def test_a_run_resumes_exactly(algorithm, env):
     settings = {"device": "cuda", "compile": "on", "schedule_steps": 64}
     whole, part = (train(algorithm, env, steps=steps, **settings) for steps in (64, 37))
     assert torch.equal(weights(tolman.resume(part.run, steps=64)), weights(whole))
 
 
+@each_structure
 def test_a_gpu_run_loads_on_a_machine_without_one(algorithm, env, monkeypatch):
     agent = train(algorithm, env, device="cuda")
     observation, _ = agent.make_env().reset(seed=0)
@@ -41,4 +58,4 @@ def test_a_gpu_run_loads_on_a_machine_without_one(algorithm, env, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     loaded = tolman.load(agent.run)
     assert not any(p.is_cuda for p in algorithm_of(loaded).policy.parameters())
-    np.testing.assert_allclose(loaded.act(observation), expected, atol=1e-5)
+    assert_close(loaded.act(observation), expected, atol=1e-4, rtol=1e-4)

@@ -115,7 +115,8 @@ class Bench:
         generator = torch.Generator().manual_seed(0)
         modules = state.modules(self.algorithm)
         for parameter in dict.fromkeys(p for module in modules for p in module.parameters()):
-            parameter.detach().add_(0.3 * torch.randn(parameter.shape, generator=generator))
+            shift = 0.3 * torch.randn(parameter.shape, generator=generator)
+            parameter.detach().add_(shift.to(parameter.device))
 
     def view(self, anchors: list[int]) -> View:
         algorithm, store = self.algorithm, self.learner.store
