@@ -33,10 +33,10 @@ class Actions(nn.Module):
         self.mask_index = constant(index.ravel())
         self.exists = None if exists.all() else constant(exists, bool)
         self.sizes, self.grids = layout.branches, layout.grids
-        self.uses = None  # [choices, branches]: which branches each function of branch 0 uses
-        if layout.uses is not None:
-            padded = np.pad(layout.uses, ((0, self.choices - len(layout.uses)), (0, 0)))
-            self.uses = constant(padded, np.float32)
+        uses = layout.uses  # as [choices, branches]: those that each function in branch 0 uses
+        if uses is not None:
+            uses = np.pad(uses, ((0, self.choices - len(uses)), (0, 0)))
+        self.uses = None if uses is None else constant(uses, np.float32)
 
     def by_branch(self, flat: Tensor) -> Tensor:
         return flat.unflatten(-1, (self.branches, self.choices))

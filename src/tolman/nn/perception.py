@@ -80,8 +80,8 @@ class _Layers(nn.Module):
 
     def __init__(self, part: Input) -> None:
         super().__init__()
-        self.rank, self.layer = len(part.leaf.shape), None
-        if part.leaf.categorical:
+        self.rank, self.categorical = len(part.leaf.shape), part.leaf.categorical
+        if self.categorical:
             lows, sizes = part.layer_categories
             values = [low + np.arange(size) for low, size in zip(lows, sizes, strict=True)]
             self.layer = constant(np.repeat(np.arange(len(sizes)), sizes))
@@ -90,7 +90,7 @@ class _Layers(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         x = frames.unsqueeze(-3) if self.rank == 2 else frames
         x = x.movedim((-4, -3), (-2, -1))  # [..., H, W, frames, layers]
-        if self.layer is None:
+        if not self.categorical:
             x = x.float().sign() * x.float().abs().log1p()
         else:
             x = (x.long().index_select(-1, self.layer) == self.value).float()
