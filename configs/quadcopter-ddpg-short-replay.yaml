@@ -5,5 +5,6 @@ env:
   observe: [2, 9, 16] # height, vertical speed, target height
   control: [2] # vertical force; the other five stay 0
 net: {hidden: [64, 64]}
-algo: {batch_size: 150, tau: 0.005, actor_lr_scale: 0.1}
+# Every step is paid for its speed, so a short horizon is enough.
+algo: {batch_size: 150, tau: 0.005, gamma: 0.95, n_step: 3, actor_lr_scale: 0.3}
 replay: {capacity: 10_000}

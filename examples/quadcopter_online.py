@@ -27,7 +27,7 @@ def fly(task: str, steps: int, out: str) -> None:
         out=out,
         steps=steps,
         net={"hidden": [64, 64]},
-        algo={"batch_size": 150, "tau": 0.005, "actor_lr_scale": 0.1},
+        algo={"batch_size": 150, "tau": 0.005, "gamma": 0.95, "n_step": 3, "actor_lr_scale": 0.3},
         replay={"capacity": 10_000},
         checkpoint={"every_episodes": 100, "every_seconds": 0, "per_module": True, "keep": 0},
     ) as learner:

@@ -80,7 +80,8 @@ class OnlineAgent:
             run_folder.read_description(self.run)
             stack.enter_context(run_folder.locked(self.run, new=False))
             again = {k: v for k, v in given.items() if v is not None and k not in layers.PLACEMENT}
-            again["algorithm"] = recipe.config.run.algorithm
+            stored = str(yaml_text.read_file(self.run / "config.yaml").get("algorithm"))
+            again["algorithm"] = references.rebind(stored, recipe.config.run.algorithm)
             recipe, trained = reopening.recipe_to_resume(self.run, again)
         else:
             run_folder.refuse_used(self.run)

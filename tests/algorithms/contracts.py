@@ -10,7 +10,7 @@ KAPPA = {"algo.kappa": 0.5}  # at 1, dividing by it would go unchecked
 NEAR_GREEDY = {"explore.epsilon_end": 0.02}
 ENTROPY, LOGITS = {"algo.entropy_coef": 0.1}, {"algo.logit_cost": 0.1}
 EPISODES = {"steps": 1600, "algo.episodes": 16, "algo.epochs": 2}
-ONE_STEP = {"algo.rollout": 4, "algo.epochs": 2, "steps": 6400}
+ONE_STEP = {"algo.epochs": 2, "steps": 4800}
 NATURAL = {"algo.max_kl": 0.05, "algo.cg_iterations": 4}
 # The probe's reward is a step in the action, which a deterministic actor must see from afar.
 WIDE = {"explore.sigma_start": 1, "explore.sigma_end": 0.5, "algo.actor_lr_scale": 0.2}
@@ -31,7 +31,9 @@ CONTRACTS = {
         Contract("sac-v", actor_critic.sac_v, probe_settings=COLD, exempt=THROUGH_V),
         Contract("tac", actor_critic.tac, probe_settings=COLD, exempt=THROUGH_V),
         Contract("tqc", actor_critic.tqc, {"algo.quantiles": 5, "algo.dropped": 1}, {}, FIXED_COLD),
-        Contract("crossq", actor_critic.crossq, probe_settings=FIXED_COLD | {"replay.warmup": 600}),
+        Contract(
+            "crossq", actor_critic.crossq, probe_settings=FIXED_COLD | {"algo.renorm_warmup": 50}
+        ),
         Contract("dpg", actor_critic.dpg, {}, LOGITS, WIDE),
         Contract("ddpg", actor_critic.ddpg, {}, LOGITS, WIDE),
         Contract("td3", actor_critic.td3, {}, LOGITS | {"algo.smoothing": 0.6}, WIDE),

@@ -90,3 +90,27 @@ def test_a_hybrid_action_is_the_product_of_its_parts(noise):
     assert_close(hybrid.log_prob(action), expected)
     assert_close(hybrid.entropy(), sum(part.entropy() for part in parts))
     assert hybrid.mode().tolist() == pytest.approx([0.3, -0.8, 0, 0])
+
+
+def test_kl_divergences_equal_those_of_torch():
+    other_logits = torch.tensor([[1.0, 0.5, 0.0], [-2.0, 3.0, 0.4]])
+    others = [torch.tensor([1.0, 0.5]), torch.tensor([-2.0, -torch.inf, 0.4])]
+    pairs = zip(BRANCHES, (distributions.Categorical(logits=x) for x in others), strict=True)
+    discrete = sum(distributions.kl_divergence(*pair) for pair in pairs)
+    normals = distributions.Normal(MEAN, LOG_STD.exp()), distributions.Normal(-MEAN, 2.0)
+    first = ActionDistribution(Gaussian(MEAN, LOG_STD, False), categorical())
+    wide = Gaussian(-MEAN, torch.full((2,), 2.0).log(), False)
+    second = ActionDistribution(wide, categorical(other_logits))
+    assert_close(first.kl(second), distributions.kl_divergence(*normals).sum(-1) + discrete)
+
+
+def test_a_straight_through_sample_is_one_hot_with_the_gradient_of_its_softmax(noise):
+    logits, scores = LOGITS.clone().requires_grad_(), torch.tensor([[1.0, 2, 3], [-1, 5, 2]])
+    sample = categorical(logits).straight_through(noise, 0.5)
+    gumbel = Noise(np.random.default_rng(0), torch.device("cpu")).gumbel(logits.shape)
+    legal = torch.tensor([[True, True, False], [True, False, True]])
+    soft = ((logits + gumbel) / 0.5).masked_fill(~legal, -torch.inf).softmax(-1)
+    assert_close(sample, torch.nn.functional.one_hot(soft.argmax(-1), 3).float())
+    ours, theirs = (torch.autograd.grad((x * scores).sum(), logits)[0] for x in (sample, soft))
+    assert_close(ours, theirs)
+    assert ours.any()

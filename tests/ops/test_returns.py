@@ -2,7 +2,15 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from tolman.ops.returns import discounted_sum, gae, lambda_return, n_step_return, td_error
+from tolman.ops.returns import (
+    discounted_sum,
+    gae,
+    lambda_return,
+    n_step_return,
+    retrace,
+    td_error,
+    vtrace,
+)
 
 LENGTHS = [1, 2, 3, 8, 13]
 
@@ -75,11 +83,57 @@ def test_gae_sums_the_td_errors_of_one_episode(length):
     assert_close(gae(reward, discount, trace, value, after, 0.8), each_cell(reward, advantage))
 
 
+def ratios(like):
+    return 2 * torch.rand(like.shape, generator=torch.Generator().manual_seed(0), dtype=like.dtype)
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+def test_retrace_equals_its_backward_recursion(length):
+    reward, discount, trace, q, after = rollout(length)
+    ratio, expected = ratios(q), reward + discount * after
+    for t in reversed(range(length - 1)):
+        cut = 0.8 * ratio[t + 1].clamp(max=1) * trace[t]
+        expected[t] += discount[t] * cut * (expected[t + 1] - q[t + 1])
+    assert_close(retrace(reward, discount, trace, q, after, ratio, 0.8), expected)
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+def test_vtrace_sums_td_errors_under_truncated_ratios(length):
+    reward, discount, trace, value, after = rollout(length)
+    ratio = ratios(value)
+
+    def target(t, b):
+        total, weight = float(value[t, b]), 1.0
+        for k in range(t, length):
+            rho = min(float(ratio[k, b]), 1)
+            total += weight * rho * float(reward[k, b] + discount[k, b] * after[k, b] - value[k, b])
+            weight *= 0.9 * 0.8 * rho * float(trace[k, b])
+        return total
+
+    def advantage(t, b):
+        following = target(t + 1, b) if trace[t, b] and t + 1 < length else after[t, b]
+        return float(reward[t, b] + discount[t, b] * following - value[t, b])
+
+    found = vtrace(reward, discount, trace, value, after, ratio, 0.8)
+    assert_close(found, (each_cell(value, advantage), each_cell(value, target)))
+
+
+def test_the_advantage_at_a_truncation_ignores_the_next_episode():
+    steps = torch.zeros(4), torch.full((4,), 0.9), torch.tensor([1.0, 0, 1, 1])
+    value, ones = torch.tensor([1.0, 1, 100, 100]), torch.ones(4)
+    assert gae(*steps, value, value, 0.95)[1] == pytest.approx(-0.1)
+    assert vtrace(*steps, value, value, ones, 0.95)[0][1] == pytest.approx(-0.1)
+    assert retrace(*steps, value, value, ones, 0.95)[1] == pytest.approx(0.9)
+
+
 def test_estimators_reduce_to_one_another():
     reward, discount, trace, value, after = rollout(13)
     steps = reward, discount, trace
     assert_close(gae(*steps, value, after, 0), td_error(reward, discount, value, after))
     assert_close(gae(*steps, value, after, 0.6) + value, lambda_return(*steps, after, 0.6))
+    same, mixture = torch.ones_like(value), lambda_return(*steps, after, 0.6)
+    assert_close(retrace(*steps, value, after, same, 0.6), mixture)
+    assert_close(vtrace(*steps, value, after, same, 0.6)[1], mixture)
     assert_close(lambda_return(*steps, after, 0), n_step_return(*steps, after, 1))
     assert_close(lambda_return(*steps, after, 1), n_step_return(*steps, after, 13))
 

@@ -15,7 +15,7 @@ from tolman.core.actions import ActionLayout
 from tolman.core.config import NetConfig
 from tolman.core.global_random import seeded_globals
 from tolman.core.inputs import IMAGES, LAYERS, Input, cnn_kind, plan_inputs
-from tolman.core.spaces import Array, Arrays, Leaf
+from tolman.core.spaces import Array, Arrays, Leaf, Space
 from tolman.core.spec import AGENT, MASK_KEY, Spec
 from tolman.core.streams import Env
 from tolman.envs.atari_ids import is_atari
@@ -93,6 +93,11 @@ def _encoding(part: Input, stack: int, net: NetConfig) -> str:
     return f"{'one-hot' if part.layout == 'categories' else 'vector'} of {shape[0]}: MLP"
 
 
+def _brief(space: Space) -> str:
+    with np.printoptions(threshold=32, edgeitems=2):
+        return " ".join(str(space).split())
+
+
 def _random_actions(
     layout: ActionLayout, mask: Array | None, size: int, random: np.random.Generator
 ) -> Arrays:
@@ -139,8 +144,8 @@ def check(source: Source, net: NetConfig, steps: int) -> Report:
         choices = " x ".join(map(str, layout.branches))
         parts += [f"{choices} discrete choices"] * bool(layout.branches)
         report = Report(
-            str(spec.observation_space),
-            str(spec.action_space),
+            _brief(spec.observation_space),
+            _brief(spec.action_space),
             {part.leaf.name: _encoding(part, config.stack, net) for part in inputs},
             " and ".join(parts),
             spec.masked,

@@ -50,6 +50,15 @@ def refer_to(target: Any) -> str:
     return reference
 
 
+def rebind(old: str, new: str) -> str:
+    """`old`, now for the object behind `new`, if both are live names with one label; else `new`."""
+    live = old.startswith(LIVE) and new.startswith(LIVE)
+    if not live or old.rpartition(":")[2] != new.rpartition(":")[2]:
+        return new
+    given[old] = given[new]
+    return old
+
+
 def resolve(reference: str) -> Any:
     """Import what `reference` names. This runs the user's code."""
     if reference in given:

@@ -32,7 +32,7 @@ class CrossQConfig(SoftConfig):
     """Updates of the critics for each update of the actor."""
     critic_hidden: tuple[Width, ...] = ()
     """Widths of the critics' hidden layers, 2048 2048 in the paper; empty: as net.hidden."""
-    renorm_warmup: Whole = 100_000
+    renorm_warmup: Whole = 1000
     """Updates of a network for which its batch renormalisation is plain batch normalisation."""
 
 
