@@ -13,7 +13,7 @@ from tolman.acting.tally import LENGTH, NUMBER, OPEN, Episode, Tally
 from tolman.acting.validation import Validator
 from tolman.core import seeds
 from tolman.core.spaces import Array, Arrays
-from tolman.core.streams import Deciding, Env, Step
+from tolman.core.streams import GAME, Deciding, Env, Step
 from tolman.runtime.fast import Runtime
 
 Admit = Callable[[str, int, int], bool]  # role, stream, episodes finished: may it play another?
@@ -38,15 +38,15 @@ class Role:
         self, name: str, env: Env, policy: Policy, runner: Runner, sink: Sink | None
     ) -> None:
         self.runner = runner
-        self.tally = Tally(name, env.streams)
+        self.tally = Tally(name, env.width(name))
         self.waiting: tuple[Array, Arrays, Array] | None = None  # streams, seen, first
-        self._name, self._sink, self._copies = name, sink, env.lockstep
+        self._name, self._sink, self._env = name, sink, env
         self._validator = Validator(policy.spec, policy.layout, self._describe)
         self._reserved = 0
 
     def _describe(self, stream: int, after_end: bool) -> str:
         row = self.tally.totals[stream] if stream < len(self.tally.totals) else np.zeros(4)
-        who = f"Copy {stream}" if self._copies else f"Agent {stream} of role {self._name}"
+        who = self._env.describe(self._name, stream)
         step = 0 if after_end else int(row[LENGTH] + row[OPEN])
         return f"{who}, at step {step} of its episode {int(row[NUMBER]) + 1 + after_end}"
 
@@ -124,11 +124,17 @@ class Collector:
         for name, policy in policies.items():
             generator = None if seed is None else seeds.generator(seed, "acting", name)
             runner = Runner(policy, runtime, generator)
-            self.roles[name] = Role(name, env, policy, runner, sinks[name] if sinks else None)
+            self.roles[name] = Role(name, env, policy, runner, (sinks or {}).get(name))
+        self.game = Tally("game", env.streams) if env.is_game else None
 
     @property
     def episodes(self) -> list[Episode]:
         return self._episodes
+
+    @property
+    def scored(self) -> list[Tally]:
+        """The tallies whose episodes count: those of a whole game, or else of every role."""
+        return [self.game] if self.game else [role.tally for role in self.roles.values()]
 
     def reset(self, seed: int, admit: Admit | None = None) -> None:
         """Start every stream afresh. Episodes in progress are cut: truncated, and never scored.
@@ -139,6 +145,8 @@ class Collector:
         for role in self.roles.values():
             role.waiting = None
             role.tally.drop(slice(None))
+        if self.game:
+            self.game.drop(slice(None))
         self.receive(self._env.reset(seed))
 
     def step(self) -> int:
@@ -149,8 +157,10 @@ class Collector:
     def receive(self, steps: Mapping[str, Step]) -> int:
         """Check and write what the environment gave."""
         for name, step in steps.items():
-            self.roles[name].validate(step)
-        transitions = 0
+            if name != GAME:
+                self.roles[name].validate(step)
+        transitions, episodes = 0, [] if self.game else self._episodes
         for name, step in steps.items():
-            transitions += self.roles[name].receive(step, self._episodes, self._admit)
-        return transitions
+            if name != GAME:
+                transitions += self.roles[name].receive(step, episodes, self._admit)
+        return self.game.follow(steps[GAME], self._episodes) if self.game else transitions

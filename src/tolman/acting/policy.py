@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -56,10 +56,10 @@ class Policy(nn.Module):
         chooser: Chooser,
     ) -> None:
         super().__init__()
-        self.spec, self.layout, self.stack = spec, layout, env.stack
+        self.spec, self.layout, self.stack, self._env = spec, layout, env.stack, env
         self.perception, self.torso, self.chooser = perception, torso, chooser
         self.actions, self.action_map = Actions(layout), ActionMap(layout)
-        self.leaves = [leaf for leaf in spec.observations.leaves if leaf.name in perception.names]
+        self.leaves = [leaf for leaf in spec.inputs if leaf.name in perception.names]
         sizes = {RECURRENT: torso.state_size, "started": int(env.stack > 1)} | chooser.memory_sizes
         sizes |= chooser.exploring_sizes
         self.noisy_layers, self.sees_previous = noisy_layers([chooser]), env.previous_action
@@ -71,6 +71,7 @@ class Policy(nn.Module):
         for leaf in self.leaves if env.stack > 1 else ():
             dtype = leaf.dtype if leaf.dtype == np.uint8 else _FLOAT
             self.memory_columns[leaf.name] = ((*spec.team, env.stack - 1, *leaf.shape), dtype)
+        self._frames = {"started", *(leaf.name for leaf in self.leaves)}
         self.greedy_columns = {
             name: column
             for name, column in self.memory_columns.items()
@@ -82,6 +83,14 @@ class Policy(nn.Module):
         self.stored_columns: dict[str, Column] = {
             name: ((*spec.team, *shape), _FLOAT) for name, shape in shapes.items()
         }
+
+    def solo(self) -> Policy:
+        """A team's policy as one agent uses it, with the same weights."""
+        if not self.spec.agents:
+            return self
+        spec = replace(self.spec, agents=0, state_space=None)
+        solo = Policy(spec, self._env, self.layout, self.perception, self.torso, self.chooser)
+        return solo.to(self.actions.choice.device)
 
     def perceive(self, seen: Tensors, memory: Tensors) -> tuple[Moment, Tensors]:
         """This step's inputs, and the frames to remember."""
@@ -121,6 +130,11 @@ class Policy(nn.Module):
                 choice = self.chooser(features, moment.mask, memory, noise)
             if uniform and noise is not None:
                 choice.action = self.actions.random(features.shape[:-1], moment.mask, noise)
+        env_action, kept = self.action_map(choice.action), kept | choice.memory
+        if "present" in seen:  # an agent out of play does nothing, and comes back without memory
+            present = seen["present"].unsqueeze(-1)
+            choice.action = torch.where(present, choice.action, self.actions.nothing)
+            kept |= {name: x * present for name, x in kept.items() if name not in self._frames}
         if PREVIOUS_ACTION in memory:
             kept[PREVIOUS_ACTION] = self.actions.encode(choice.action)
         if noise is None:
@@ -128,4 +142,4 @@ class Policy(nn.Module):
         stored = {"action": choice.action} | choice.extras
         if moment.state is not None:
             stored[RECURRENT] = moment.state
-        return Decision(self.action_map(choice.action), kept | choice.memory, stored)
+        return Decision(env_action, kept, stored)

@@ -21,8 +21,8 @@ def play_episodes(
     So copies each play their share, and other streams count the first episodes to start.
     """
     places: dict[tuple[str, int, int], int] = {}
-    for role in collector.roles.values():
-        role.tally.totals[:, NUMBER] = 0
+    for tally in collector.scored:
+        tally.totals[:, NUMBER] = 0
 
     def admit(role: str, stream: int, number: int) -> bool:
         place = number * env.streams + stream if env.lockstep else len(places)
@@ -34,9 +34,9 @@ def play_episodes(
     collector.reset(seed, admit)
     finished: dict[int, Episode] = {}
     while len(finished) < episodes:
-        for name, role in collector.roles.items() if not env.pausable else ():
-            for stream in role.tally.totals[:, OPEN].nonzero()[0].tolist():
-                admit(name, stream, int(role.tally.totals[stream, NUMBER]))
+        for tally in collector.scored if not env.pausable else ():
+            for stream in tally.totals[:, OPEN].nonzero()[0].tolist():
+                admit(tally.role, stream, int(tally.totals[stream, NUMBER]))
         collector.step()
         for episode in collector.episodes:
             if (key := (episode.role, episode.stream, episode.number)) in places:

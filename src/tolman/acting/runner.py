@@ -27,7 +27,7 @@ class _Buffers:
 
         self.policy, self.width = policy, width
         spec = dataclasses.replace(policy.spec, masked=masked)
-        used = {leaf.name for leaf in policy.leaves} | {"mask"}
+        used = {leaf.name for leaf in policy.leaves} | {"mask", "present"}
         self.seen = staged(
             {key: value for key, value in spec.seen_columns().items() if key in used}
         )
@@ -73,6 +73,10 @@ class Runner:
         """The environment's actions from the last `act`, followed by padding."""
         assert self._buffers is not None
         return self._buffers.acted.arrays
+
+    def play_at_random(self, generator: np.random.Generator) -> None:
+        self.generator, self.uniform = generator, True
+        self._noise = Noise(generator, self._runtime.device)
 
     def reserve(self, streams: int) -> None:
         self.memory = {name: grown(array, streams) for name, array in self.memory.items()}

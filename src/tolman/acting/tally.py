@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tolman.core.spaces import Array
-from tolman.core.streams import Ended
+from tolman.core.streams import Ended, Step
 from tolman.data.store import grown
 from tolman.runtime.jit import jit
 
@@ -48,6 +48,10 @@ class Tally:
         self.totals = np.zeros((streams, 4))
         self._role = role
 
+    @property
+    def role(self) -> str:
+        return self._role
+
     def advance(self, streams: Array, reward: Array) -> tuple[Array, int]:
         """Count a row for each stream: which are first rows, and how many transitions they end."""
         first = np.empty(len(streams), bool)
@@ -65,6 +69,18 @@ class Tally:
                 episodes.append(Episode(self._role, stream, int(number), score, int(length), notes))
                 self.totals[stream] = 0, 0, 0, number + 1
         return episodes
+
+    def follow(self, step: Step, episodes: list[Episode]) -> int:
+        """Count a whole step, and return the number of transitions that it completes."""
+        transitions = 0
+        if step.lost is not None:
+            self.drop(step.lost)
+        if step.ended is not None:
+            transitions = self.advance(step.ended.streams, step.ended.reward)[1]
+            episodes += self.close(step.ended)
+        if step.deciding is not None:
+            transitions += self.advance(step.deciding.streams, step.deciding.reward)[1]
+        return transitions
 
     def drop(self, streams: Array | slice) -> None:
         """Forget episodes that were cut off."""

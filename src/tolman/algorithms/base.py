@@ -5,47 +5,29 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 import torch
 from torch import Tensor, nn
 
-from tolman.acting.choosers import Chooser
-from tolman.acting.policy import Moment, Policy
-from tolman.core.actions import ActionLayout
-from tolman.core.config import AlgoConfig, Config, OffPolicyConfig
+from tolman.acting.policy import Moment
+from tolman.algorithms.member import C, Member, Setup
+from tolman.core.config import AlgoConfig, OffPolicyConfig
 from tolman.core.errors import UsageError
-from tolman.core.inputs import plan_inputs
 from tolman.core.registry import ANY_ACTION
-from tolman.core.spec import Spec
 from tolman.data.batch import Batch
-from tolman.nn.actions import Actions
 from tolman.nn.flat import FlatParameters
 from tolman.nn.heads import Value
 from tolman.nn.moments import Moments
 from tolman.nn.noisy import WeightNoise, noisy_layers
 from tolman.nn.optimizer import Optimizer
-from tolman.nn.perception import Perception
 from tolman.nn.targets import Targets
-from tolman.nn.torso import Torso
 from tolman.runtime import state
-from tolman.runtime.clock import Clock
 from tolman.runtime.noise import Noise
 
-C = TypeVar("C", bound=AlgoConfig)
+__all__ = ["Algorithm", "Feed", "Setup", "Update"]
+
 Update = Callable[[Batch, Noise], None]
-
-
-@dataclass(frozen=True)
-class Setup(Generic[C]):
-    """All that an algorithm is built from."""
-
-    config: Config[C]
-    spec: Spec
-    layout: ActionLayout
-    clock: Clock
-    device: torch.device
 
 
 class Feed(Protocol):
@@ -55,7 +37,7 @@ class Feed(Protocol):
         """Call one of the algorithm's methods on the minibatch, compiled if the run compiles."""
 
 
-class Algorithm(ABC, Generic[C]):
+class Algorithm(Member[C], ABC):
     """Subclasses build their networks, optimisers and `policy` in `__init__`, and write `update`.
 
     `Config` declares the data: an `OnPolicyConfig` gets rollouts, an `EpisodicConfig` whole
@@ -66,20 +48,14 @@ class Algorithm(ABC, Generic[C]):
     Config: ClassVar[type[AlgoConfig]]
     defaults: ClassVar[Mapping[str, Any]] = {}  # for other sections, as in a config file
     action_kinds: ClassVar[tuple[str, ...]] = ANY_ACTION  # unless the registry lists them
+    cooperative: ClassVar[bool] = False  # whether all the agents of a game must be one team
     prepares_each_epoch = False  # on-policy: call `prepare` again as the networks change
-    policy: Policy
 
     def __init__(self, setup: Setup[C]) -> None:
-        config = setup.config
-        self.setup, self.config, self.net = setup, config.algo, config.net
-        self.actions = Actions(setup.layout)
-        inputs = plan_inputs(setup.spec.observations, config.env, setup.layout.grids.values())
-        self.perception = Perception(
-            inputs, config.env, self.actions.encoded, config.algo.normalize_obs
-        )
-        self.returns = Moments(1) if config.algo.normalize_reward else None
-        self.torso = Torso(self.perception, config.net)
-        algo = config.algo
+        super().__init__(setup)
+        algo = self.config
+        self.returns = Moments(1) if algo.normalize_reward else None
+        self.others = {other.role: Member(other) for other in setup.others}
         pace = (algo.tau, algo.target_every) if isinstance(algo, OffPolicyConfig) else (1.0, 0)
         self.targets = Targets(*pace)
         self.curiosity: Algorithm[Any] | None = None  # the trainer adds it, if `explore` asks
@@ -97,9 +73,10 @@ class Algorithm(ABC, Generic[C]):
         self.optimizers[name] = optimizer = Optimizer(name, parameters, config, rate, self.log)
         return optimizer
 
-    def act_with(self, chooser: Chooser) -> Policy:
-        spec, env, layout = self.setup.spec, self.setup.config.env, self.setup.layout
-        return Policy(spec, env, layout, self.perception, self.torso, chooser)
+    @property
+    def members(self) -> dict[str, Member[C]]:
+        """By role. The algorithm is its own first member, and only a team's has more."""
+        return {self.setup.role: self, **self.others}
 
     def log(self, **metrics: Tensor) -> None:
         """Report scalars from inside an update. The logs hold their means."""
@@ -132,15 +109,6 @@ class Algorithm(ABC, Generic[C]):
         """What raw rewards are multiplied by for training."""
         spread = 1.0 if self.returns is None else self.returns.spread()
         return self.config.reward_scale / spread
-
-    def perceive(self, batch: Batch) -> Batch:
-        """Fill in `batch.inputs`, exactly as the policy makes them when it acts."""
-        previous = batch.previous_action
-        if previous is not None:
-            started = (batch.first == 0).view(*batch.first.shape, *[1] * (previous.dim() - 2))
-            previous = self.actions.encode(previous) * started
-        batch.inputs = self.perception(batch.seen, previous)
-        return batch
 
     def prepare(self, rollout: Batch) -> dict[str, Tensor]:
         """On-policy: `[T, B]` tensors computed once per rollout, which `update` finds in extras.

@@ -15,7 +15,7 @@ from tolman.core.actions import ActionLayout
 from tolman.core.config import NetConfig
 from tolman.core.global_random import seeded_globals
 from tolman.core.inputs import IMAGES, LAYERS, Input, cnn_kind, plan_inputs
-from tolman.core.spaces import Array, Arrays, Leaf, Space
+from tolman.core.spaces import Array, Leaf, Space
 from tolman.core.spec import AGENT, MASK_KEY, Spec
 from tolman.core.streams import Env
 from tolman.envs.atari_ids import is_atari
@@ -96,27 +96,6 @@ def _encoding(part: Input, stack: int, net: NetConfig) -> str:
 def _brief(space: Space) -> str:
     with np.printoptions(threshold=32, edgeitems=2):
         return " ".join(str(space).split())
-
-
-def _random_actions(
-    layout: ActionLayout, mask: Array | None, size: int, random: np.random.Generator
-) -> Arrays:
-    actions, branches = {}, iter(zip(layout.mask_starts, layout.branches, strict=True))
-    for part in layout.parts:
-        values = np.tile(part.fixed, (size, 1))
-        if part.discrete:
-            for index, low in zip(part.learned, part.low, strict=True):
-                start, choices = next(branches)
-                legal = 1 if mask is None else mask[:, start : start + choices]
-                values[:, index] = int(low) + (
-                    random.uniform(0.1, 1, (size, choices)) * legal
-                ).argmax(1)
-        else:
-            scale, shift = part.scale_and_shift()
-            unit = random.uniform(-1, 1, (size, len(scale)))
-            values[:, part.learned] = (unit * scale + shift).clip(part.low, part.high)
-        actions[part.leaf.name] = values.reshape(size, *part.leaf.shape)
-    return actions
 
 
 def _inspect(leaf: Leaf, values: Array, step: int, errors: Problems, warnings: Problems) -> None:
@@ -206,7 +185,7 @@ def _play(
         if mask is not None and layout.starved(mask).any():
             errors["mask"] = f"The mask leaves no legal action at step {report.steps}."
             break
-        actions = _random_actions(layout, mask, len(rows.streams), random)
+        actions = layout.random(len(rows.streams), mask, random)
         acting, began = rows.streams.copy(), time.perf_counter()
         step = env.step({AGENT: (acting, actions)})[AGENT]
         spent += time.perf_counter() - began

@@ -117,6 +117,24 @@ class ActionLayout:
             stuck |= ~mask[..., start : start + size].any(-1)
         return stuck
 
+    def random(self, size: int, mask: Array | None, random: np.random.Generator) -> Arrays:
+        """A batch of uniform legal actions, in the environment's own space."""
+        actions, branches = {}, iter(zip(self.mask_starts, self.branches, strict=True))
+        for part in self.parts:
+            values = np.tile(part.fixed, (size, 1))
+            if part.discrete:
+                for index, low in zip(part.learned, part.low, strict=True):
+                    start, choices = next(branches)
+                    legal = 1 if mask is None else mask[:, start : start + choices]
+                    scores = random.uniform(0.1, 1, (size, choices)) * legal
+                    values[:, index] = int(low) + scores.argmax(1)
+            else:
+                scale, shift = part.scale_and_shift()
+                unit = random.uniform(-1, 1, (size, len(scale)))
+                values[:, part.learned] = (unit * scale + shift).clip(part.low, part.high)
+            actions[part.leaf.name] = values.reshape(size, *part.leaf.shape)
+        return actions
+
     def vector(self, leaves: Arrays) -> Array:
         """The action vectors for a batch of actions in the environment's own space."""
         continuous, discrete = [], []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from tolman.core.schedules import Shape
 from tolman.core.schema import (
@@ -20,11 +20,14 @@ from tolman.core.schema import (
 Layout = Literal["vector", "scan", "set", "layers", "hw", "hwc", "chw", "shwc", "schw"]
 Span = Annotated[int, Range(1, 4096)]
 BatchSize = Annotated[int, Range(1, 1_048_576)]
+Tau = Annotated[float, Range(0, 1, above=True)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class AlgoConfig:
     """What every algorithm has."""
+
+    joint: ClassVar[bool] = False  # whether it learns from rows that hold all the agents of a game
 
     gamma: Fraction = 0.99
     """Discount per step."""
@@ -61,6 +64,11 @@ class AlgoConfig:
     reversal_cost: NonNegative = 0.0
     """Taken as well when the change is between two actions other than explore.stay_action."""
 
+    @property
+    def sequential(self) -> bool:
+        """Whether it trains on sequences of `net.sequence` steps even without memory."""
+        return False
+
 
 @dataclass(frozen=True, kw_only=True)
 class OnPolicyConfig(AlgoConfig):
@@ -96,7 +104,7 @@ class OffPolicyConfig(AlgoConfig):
     """Rewards summed before bootstrapping."""
     target_every: Whole = 0
     """Steps between hard copies to the target networks; 0: blend by tau after each update."""
-    tau: Annotated[float, Range(0, 1, above=True)] = 0.005
+    tau: Tau = 0.005
     """Share of the online weights in each soft target update."""
 
 
@@ -127,7 +135,7 @@ class NetConfig:
     memory_size: Width = 64
     """Width of the recurrent layer."""
     sequence: Span = 8
-    """Consecutive steps trained together when there is memory."""
+    """Consecutive steps trained together when there is memory, or TD(lambda) on replay."""
     burn_in: Annotated[int, Range(0, 4096)] | None = None
     """Steps replayed before a sequence from replay, to refresh its stored state; none: 4."""
 
@@ -164,6 +172,18 @@ class EnvConfig:
     """How to read observation parts, as in obs=chw or units=set; by default, from the space."""
     masks: bool = True
     """Use the legal-action mask if the environment gives one."""
+    multi_agent: bool | None = None
+    """Whether Tuple spaces have one entry for each agent; none: if the reward has one for each."""
+    roles: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Agents that share a policy, as in hunter=a_0,a_1 prey=b_*; else by spaces and name stem."""
+    share: bool = True
+    """Let the agents of a role share weights; false gives each agent a role of its own."""
+    teams: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Who is on whose side, written as roles; else all together, or in turns each alone."""
+    agent_id: bool = True
+    """Show the networks, one-hot, which agent of a role they act for."""
+    state: bool = True
+    """Show central critics and mixers any state(), in place of the joined observations."""
     steadiness: bool = False
     """Report how often the agent switches action and reverses direction."""
     noops: Whole = 0
@@ -242,6 +262,12 @@ class ExploreConfig:
     """The choice that does nothing, counted from 0."""
     margin: NonNegative = 0.0
     """Keep the previous action unless another's Q beats it by this much, also when greedy."""
+    pool: Annotated[int, Range(0, 1024)] = 0
+    """Self-play: past versions of the agent that are kept as opponents; 0: it plays only itself."""
+    pool_every: Count | None = None
+    """Steps between additions to the pool; none: a twentieth of the run."""
+    pool_share: Fraction = 0.5
+    """Share of training games that are played against the pool."""
     curiosity: NonNegative = 0.0
     """Weight of the curiosity bonus in training rewards (Pathak et al. 2017); 0: none."""
     curiosity_lr: NonNegative = 3e-3
@@ -260,6 +286,8 @@ class EvalConfig:
     """Most copies used at once."""
     max_steps: Count = 10_000
     """Steps after which an episode is cut, if the environment has no time limit."""
+    opponent: str = "random"
+    """Who plays the other teams, if there are any: random, self, or a saved run's folder."""
     video_from: Whole | None = None
     """Step from which each evaluation also films an episode; none: no videos."""
     video_format: Literal["mp4", "gif", "png"] = "mp4"

@@ -15,6 +15,7 @@ ENTRY_POINTS = "tolman.algorithms"
 DISCRETE = ("discrete", "multi-discrete")
 BOUNDED = (*DISCRETE, "continuous", "hybrid")
 ANY_ACTION = (*BOUNDED, "unbounded")
+WITH_RIVALS = ("maddpg", "masac", "mappo")  # the team algorithms that take opposing teams
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,25 @@ def _off_policy(name: str, place: str, summary: str, **more: Any) -> Entry:
     return _built_in(name, f"actor_critic.{place}", summary, BOUNDED, **more)
 
 
+def _for_teams(
+    name: str, place: str, summary: str, actions: tuple[str, ...] = DISCRETE, **settings: Any
+) -> Entry:
+    implied = {"env.multi_agent": True} | {f"algo.{key}": x for key, x in settings.items()}
+    return _built_in(name, f"multi_agent.{place}", summary, actions, settings=implied)
+
+
+def _independent(name: str, of: Entry, summary: str, **settings: Any) -> Entry:
+    return Entry(name, of.reference, "multi-agent", summary, of.actions, settings)
+
+
+_PPO = _on_policy("ppo", "ppo:PPO", "Proximal policy optimisation")
+_DQN = _on_q("dqn", "dqn:DQN", "Deep Q-network")
+_INDEPENDENT_Q = {
+    "envs": 8,
+    "algo.double": True,
+    "algo.update_every": 16,
+    "algo.target_every": 1000,
+}
 _NO_TARGETS = {"algo.target_networks": False}
 _DUELING = {"algo.double": True, "algo.dueling": True}
 _RAINBOW = _DUELING | {
@@ -63,7 +83,7 @@ _RAINBOW = _DUELING | {
 }
 
 BUILT_IN = (
-    _on_policy("ppo", "ppo:PPO", "Proximal policy optimisation"),
+    _PPO,
     _on_policy("pg", "reinforce:Reinforce", "Monte Carlo policy gradient", aliases=("reinforce",)),
     _on_policy("ac", "ac:AC", "One-step actor-critic"),
     _on_policy("a2c", "a2c:A2C", "Advantage actor-critic"),
@@ -78,7 +98,7 @@ BUILT_IN = (
     _off_policy("dpg", "ddpg:DDPG", "Deterministic policy gradient", settings=_NO_TARGETS),
     _off_policy("ddpg", "ddpg:DDPG", "Deep deterministic policy gradient"),
     _off_policy("td3", "td3:TD3", "Twin delayed DDPG"),
-    _on_q("dqn", "dqn:DQN", "Deep Q-network"),
+    _DQN,
     _on_q("ddqn", "dqn:DQN", "Double DQN", settings={"algo.double": True}),
     _on_q("dueling-dqn", "dqn:DQN", "Dueling double DQN", settings=_DUELING, aliases=("dddqn",)),
     _on_q("averaged-dqn", "averaged_dqn:AveragedDQN", "DQN with targets from past networks"),
@@ -91,6 +111,18 @@ BUILT_IN = (
     _on_q("fqf", "fqf:FQF", "Fully parameterised quantile function"),
     _on_q("rainbow", "c51:C51", "C51 with five more improvements", settings=_RAINBOW),
     _on_q("pqn", "pqn:PQN", "Parallelised Q-network, without replay"),
+    _independent("independent-q", _DQN, "Double DQN for each role, alone", **_INDEPENDENT_Q),
+    _independent("ippo", _PPO, "PPO for each role, alone"),
+    _for_teams("vdn", "mixed_q:MixedQ", "Value decomposition: a sum of Q values", mixer="sum"),
+    _for_teams("qmix", "mixed_q:MixedQ", "A monotone mixture of Q values"),
+    _for_teams("qatten", "mixed_q:MixedQ", "Q values mixed by attention", mixer="attention"),
+    _for_teams("qplex", "qplex:QPLEX", "Duplex dueling mixture of Q values"),
+    _for_teams("qtran-base", "qtran_base:QTRANBase", "Q values tied to a joint Q function"),
+    _for_teams("qtran-alt", "qtran_alt:QTRANAlt", "QTRAN with counterfactual joint Q values"),
+    _for_teams("maddpg", "maddpg:MADDPG", "DDPG with central critics", BOUNDED),
+    _for_teams("masac", "masac:MASAC", "SAC with central critics", BOUNDED),
+    _for_teams("mappo", "mappo:MAPPO", "PPO with central critics", ANY_ACTION),
+    _for_teams("coma", "coma:COMA", "Counterfactual multi-agent policy gradients"),
 )
 
 
@@ -114,10 +146,23 @@ def find(name: str) -> Entry:
         for entry in source():
             if wanted == entry.name.replace("_", "-") or wanted in entry.aliases:
                 return entry
+    if wanted == "iql":
+        raise UsageError(
+            "iql is ambiguous. Independent Q-learning, for several agents, is independent-q; "
+            "implicit Q-learning, from recorded data, is implicit-q."
+        )
     names = [entry.name for entry in entries()]
     raise UsageError(f"There is no algorithm named {name!r}. {suggest(name, names)}")
 
 
-def fitting(needs: set[str]) -> list[str]:
-    """The built-in algorithms that support all these kinds of action."""
-    return [entry.name for entry in BUILT_IN if needs <= set(entry.actions or ())]
+def fitting(needs: set[str], teams: int = 0, turn_based: bool = False) -> list[str]:
+    """The built-in algorithms for all these kinds of action, and for a game of so many teams."""
+
+    def plays(entry: Entry) -> bool:
+        if entry.family != "multi-agent":
+            return True
+        if not entry.settings.get("env.multi_agent"):
+            return teams > 0
+        return not turn_based and (teams == 1 or (teams > 1 and entry.name in WITH_RIVALS))
+
+    return [x.name for x in BUILT_IN if needs <= set(x.actions or ()) and plays(x)]

@@ -11,13 +11,14 @@ import numpy as np
 from gymnasium import spaces
 
 from tolman.core.actions import branch_sizes
-from tolman.core.spaces import Array, Space, Tree
+from tolman.core.spaces import Array, Leaf, Space, Tree
 from tolman.core.structured import StructuredActions
 
 Column = tuple[tuple[int, ...], np.dtype[Any]]  # shape of one row, and dtype
 
 AGENT = "agent"  # the only role of a single-agent environment
 MASK_KEY = "action_mask"
+IDENTITY = "agent_id"  # the column with an agent's place in its role
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,22 @@ class Spec:
     masked: bool = False
     agents: int = 0  # above 0, a row is a team of this many, with an agent axis
     state_space: Space | None = None  # a global state, which only learning may see
+    names: tuple[str, ...] = ()  # of the role's agents, in an environment that has several
+    teams: tuple[str, ...] = ()  # the team of each of them
+    identified: bool = False  # whether the networks see which of them they act for
+    turn_based: bool = False
 
     @cached_property
     def observations(self) -> Tree:
         return Tree(self.observation_space, "obs")
+
+    @cached_property
+    def inputs(self) -> list[Leaf]:
+        """All that a policy may see: the observation's leaves, and then any identity."""
+        identity = (
+            Tree(spaces.Discrete(len(self.names)), IDENTITY).leaves if self.identified else []
+        )
+        return [*self.observations.leaves, *identity]
 
     @cached_property
     def actions(self) -> Tree:
@@ -49,8 +62,7 @@ class Spec:
 
     def seen_columns(self) -> dict[str, Column]:
         """The arrays that an environment gives for each row."""
-        leaves = self.observations.leaves
-        columns = {leaf.name: ((*self.team, *leaf.shape), leaf.dtype) for leaf in leaves}
+        columns = {leaf.name: ((*self.team, *leaf.shape), leaf.dtype) for leaf in self.inputs}
         if self.masked:
             columns["mask"] = ((*self.team, self.mask_size), np.dtype(bool))
         if self.agents:
@@ -67,13 +79,18 @@ class Spec:
             "masked": self.masked,
             "agents": self.agents,
             "state_space": None if self.state_space is None else _space_to_json(self.state_space),
+            "names": list(self.names),
+            "teams": list(self.teams),
+            "identified": self.identified,
+            "turn_based": self.turn_based,
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Spec:
         observation, action = (_space(data[f"{key}_space"]) for key in ("observation", "action"))
         state = None if data["state_space"] is None else _space(data["state_space"])
-        return cls(observation, action, data["masked"], data["agents"], state)
+        cast = tuple(data["names"]), tuple(data["teams"]), data["identified"], data["turn_based"]
+        return cls(observation, action, data["masked"], data["agents"], state, *cast)
 
 
 def _bound_to_json(bound: Array) -> list[Any]:

@@ -42,6 +42,14 @@ class Step:
     lost: Array | None = None  # streams cut off with no final observation, as by a crash
 
 
+GAME = "#game"  # among a step's roles: the whole game, which alone counts for steps and scores
+
+
+def rival(role: str) -> str:
+    """The role under which this one's agents decide while an opponent plays them."""
+    return f"#{role} opponent"
+
+
 Actions = Mapping[str, tuple[Array, Arrays]]  # by role: the streams, and their actions by leaf
 
 
@@ -52,6 +60,16 @@ class Env(ABC):
     streams: int  # of each role, at most, as far as is known at the start
     lockstep: bool = False  # whether every stream is a copy that plays episode after episode
     pausable: bool = False  # whether a stream that is given no action simply waits
+    is_game: bool = False  # whether its steps have an entry for `GAME`
+    notes: tuple[str, ...] = ()  # scores of its own that it adds to each episode
+
+    def width(self, role: str) -> int:
+        """The streams of one role, where `streams` counts the copies of a game."""
+        return self.streams
+
+    def describe(self, role: str, stream: int) -> str:
+        """Who a stream is, for a message."""
+        return f"Copy {stream}" if self.lockstep else f"Agent {stream} of role {role}"
 
     @abstractmethod
     def reset(self, seed: int) -> Mapping[str, Step]: ...

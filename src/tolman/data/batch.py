@@ -32,8 +32,13 @@ class Batch:
     burn_in: int
     bootstrap: Tensor | None  # [T, B], rows after burn-in; None: always the following row
 
+    others: list[Batch] = field(default_factory=list)  # a team's further roles, on the same rows
     inputs: dict[str, Tensor] = field(default_factory=dict)  # `seen`, as the encoders read it
     errors: Tensor | None = None  # [T, B], set by `prioritize`
+
+    @property
+    def roles(self) -> list[Batch]:
+        return [self, *self.others]
 
     def now(self, window: Tensor) -> Tensor:
         """The rows that the actions were chosen from. `window` starts after burn-in."""

@@ -45,6 +45,7 @@ class View:
         self, store: Store, spec: Spec, window: Window, width: int, device: torch.device
     ) -> None:
         self.store, self.spec, self.window, self.width = store, spec, window, width
+        self.others: list[View] = []  # of a team's further roles, whose stores have the same links
         length = window.length
         recurrent = RECURRENT in store.columns
         self._compact = length == 1 and not recurrent
@@ -76,7 +77,7 @@ class View:
             shapes["#previous"], sources["#previous"] = (rows, width), "action"
         if recurrent:
             shapes["#memory"], sources["#memory"] = (width,), RECURRENT
-        frames = [leaf.name for leaf in spec.observations.leaves if leaf.name in store.columns]
+        frames = [leaf.name for leaf in spec.inputs if leaf.name in store.columns]
         for name, shape in shapes.items():
             column = store.columns[sources[name]]
             stack = (window.stack,) if name in frames else ()
@@ -112,6 +113,8 @@ class View:
         for column, index, out in self._gathers:
             column.take(index, 0, out, "clip")
         self._staging.upload()
+        for other in self.others:
+            other.read(anchors, reward_scale)
 
     def batch(self, weighted: bool = False) -> Batch:
         """The buffers as a `Batch`, which follows them through later reads."""
@@ -136,4 +139,5 @@ class View:
             memory=tensors.get("#memory"),
             burn_in=window.burn_in,
             bootstrap=None if follows else tensors["#cells"][links.BOOTSTRAP],
+            others=[other.batch() for other in self.others],
         )

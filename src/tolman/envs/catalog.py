@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import importlib.util
 import inspect
 import warnings
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from tolman.core import references
 from tolman.core.errors import UsageError, missing_extra, suggest
+from tolman.envs import zoo
 from tolman.envs.atari_ids import find_game
 
 _EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", "imageio": "mujoco", "pygame": "video"}
@@ -37,10 +39,17 @@ def find_spec(name: str) -> EnvSpec | None:
         return game
     if env_id in gym.registry:
         return gym.registry[env_id]
+    if env_id.startswith("Foraging") and importlib.util.find_spec("lbforaging"):
+        importlib.import_module("lbforaging")  # which registers its ids
+        if env_id in gym.registry:
+            return gym.registry[env_id]
     versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == env_id]
     if versions:
         return max(versions, key=lambda spec: spec.version or 0)
-    hint = suggest(env_id, gym.registry) or "Give a Gymnasium id, or path/file.py:Class."
+    if (shared := zoo.find_in_zoo(env_id)) is not None:
+        return shared
+    known = [*gym.registry, *zoo.zoo_ids(env_id)]
+    hint = suggest(env_id, known) or "Give a Gymnasium or PettingZoo id, or path/file.py:Class."
     raise UsageError(f"There is no environment named {name!r}. {hint}")
 
 
@@ -88,6 +97,8 @@ def build(name: str, kwargs: dict[str, Any], time_limit: bool = True) -> Any:
     if spec is None:
         return builder(name)(**kwargs)
     found = builder(name)
+    if isinstance(spec, zoo.ZooSpec):
+        return found(**(spec.kwargs | kwargs))
     if isinstance(found, type) and not issubclass(found, gym.Env):
         env: Any = found(**(spec.kwargs | kwargs))  # `make` refuses the classes of old Gym
         env.spec = spec if time_limit else dataclasses.replace(spec, max_episode_steps=None)

@@ -13,6 +13,7 @@ from tolman.core.seeds import derive_seed
 from tolman.core.spaces import Arrays
 from tolman.core.spec import Spec
 from tolman.envs import snapshots
+from tolman.envs.game import Game
 from tolman.envs.legacy import NEW_API, Legacy
 from tolman.envs.masks import find_mask, flatten_mask, mask_method
 from tolman.envs.slab import GOES_ON, LIFE_LOST, TERMINAL, TRUNCATED, Slab
@@ -42,7 +43,7 @@ def construct(factory: Callable[[], Any], index: int) -> Any:
 def refuse_shared(env: gym.Env[Any, Any], seen: set[int]) -> None:
     """`seen` gathers the identities of the copies that this process has built."""
     core = env.unwrapped
-    identity = id(core.env if isinstance(core, Legacy) else core)
+    identity = id(core.env if isinstance(core, Legacy | Game) else core)
     if identity in seen:
         raise UsageError(
             "The environment's function returns the same object every time, so its copies would "

@@ -9,6 +9,7 @@ from gymnasium.envs.registration import EnvSpec
 from tolman.core import layers, yaml_text
 from tolman.core.layers import PRESETS, Settings
 from tolman.envs.atari_ids import atari_presets
+from tolman.envs.zoo import ZooSpec
 
 
 def read_presets(
@@ -18,6 +19,8 @@ def read_presets(
     names = atari_presets(spec, kwargs)
     if algorithm and "atari/pixels" in names:
         names.append(f"atari/pixels-{'off' if off_policy else 'on'}-policy")
+    if algorithm and isinstance(spec, ZooSpec) and spec.namespace == "mpe":
+        names.append("mpe/particles")
     if algorithm and spec:
         names.append(f"{algorithm}/{spec.id}")
     paths = {name: PRESETS / f"{name}.yaml" for name in names}

@@ -14,12 +14,14 @@ from tolman.core import references
 from tolman.core.config import EnvConfig
 from tolman.core.errors import UsageError
 from tolman.core.streams import Env
-from tolman.envs import atari, catalog
+from tolman.envs import atari, catalog, zoo
 from tolman.envs.atari_ids import is_atari
 from tolman.envs.atari_native import HANDLED, NativeAtari
 from tolman.envs.copies import Copies
 from tolman.envs.copy import construct, describe
+from tolman.envs.game import Game
 from tolman.envs.legacy import Legacy, modernize
+from tolman.envs.seats import Seats, Teams
 from tolman.envs.slab import NoteKeys, Slab
 from tolman.envs.steadiness import Steadiness
 from tolman.envs.vector import Vector
@@ -58,12 +60,24 @@ def _unbundled(make: Callable[[], Any]) -> tuple[Any, Callable[[], Any]]:
     return built, make
 
 
-class Source:
-    """`live` is an environment that the user built. It is used for training, and never closed."""
+def _seated(first: Single, copies: Env, joint: bool) -> Env:
+    if not isinstance(game := first.unwrapped, Game):
+        return copies
+    return Teams(copies, game.cast, game.state_space) if joint else Seats(copies, game.cast)
 
-    def __init__(self, config: EnvConfig, notes: NoteKeys, live: Any = None) -> None:
+
+class Source:
+    """`live` is an environment that the user built. It is used for training, and never closed.
+
+    With `joint`, training gets the rows of whole teams, and not a stream for each agent.
+    """
+
+    def __init__(
+        self, config: EnvConfig, notes: NoteKeys, live: Any = None, joint: bool = False
+    ) -> None:
         assert config.id is not None
         self.config, self.notes, self.name = config, notes, config.id
+        self._joint, self._tuples = joint, config.multi_agent
         self._live, self._twin = live, None if live is None else _twin_of(live)
         names = (self.name, *config.wrappers)  # a spawned worker cannot look these up by itself
         self._given = {name: references.given[name] for name in names if name in references.given}
@@ -109,7 +123,39 @@ class Source:
             kwargs.setdefault("num_envs", copies)
         return catalog.build(self.name, kwargs, time_limit=self.config.time_limit is None)
 
+    def _has_agents(self, built: Any) -> bool:
+        if zoo.is_zoo(built):
+            return True
+        if self._tuples is None:
+            self._tuples = zoo.has_tuples(built) and zoo.pays_each_entry(
+                modernize(built, self.name)
+            )
+        if self._tuples and not zoo.has_tuples(built):
+            raise self._alone()
+        if not self._tuples and (self.config.roles or self.config.teams or self._joint):
+            raise self._alone()
+        return self._tuples
+
+    def _alone(self) -> UsageError:
+        return UsageError(
+            f"{self.name} has one agent, and the algorithm or env settings are for several: a "
+            "PettingZoo environment, or one whose Tuple spaces have an entry for each agent. "
+            "For one agent, use an algorithm such as ppo, sac or dqn."
+        )
+
+    def _game(self, built: Any, most_steps: int | None) -> Game:
+        config, env = self.config, built if zoo.is_zoo(built) else modernize(built, self.name)
+        for name in ("repeat", "resize", "grey", "steadiness"):
+            if getattr(config, name) != getattr(EnvConfig, name):
+                raise UsageError(f"env.{name} is for one agent. Use env.wrappers for several.")
+        for wrapper in config.wrappers:
+            env = references.resolve(wrapper)(env)
+        env = env if zoo.is_zoo(env) else zoo.TupleAgents(env)
+        return Game(env, config, self._joint, config.time_limit or most_steps)
+
     def _wrap(self, built: Any, most_steps: int | None = None) -> Single:
+        if self._has_agents(built):
+            return self._game(built, most_steps)
         config, env = self.config, modernize(built, self.name)
         if self._atari:
             env = atari.Atari(env, config)
@@ -159,11 +205,12 @@ class Source:
             return self._adapt(built, borrowed)
         first = construct(lambda: self._wrap(built), 0)
         if not workers:
-            return self.copies_of(first, self.single, copies, borrowed)
+            return self.copies_of(first, self.single, copies, borrowed, self._joint)
         spec = describe(first, self.config.masks)
         if not borrowed:
             first.close()
-        return Workers(self.single, spec, copies, workers, self.notes, self.config, seed, warn)
+        env = Workers(self.single, spec, copies, workers, self.notes, self.config, seed, warn)
+        return _seated(first, env, self._joint)
 
     def for_evaluation(self, copies: int, most_steps: int) -> Env:
         built, make = construct(lambda: _unbundled(lambda: self._build(copies=copies)), 0)
@@ -173,10 +220,15 @@ class Source:
         return self.copies_of(first, lambda: self._wrap(make(), most_steps), copies)
 
     def copies_of(
-        self, first: Single, factory: Callable[[], Single], copies: int, borrowed: bool = False
+        self,
+        first: Single,
+        factory: Callable[[], Single],
+        copies: int,
+        borrowed: bool = False,
+        joint: bool = False,
     ) -> Env:
         slab = Slab(describe(first, self.config.masks), copies, self.notes)
-        return Copies(first, factory, slab, borrowed)
+        return _seated(first, Copies(first, factory, slab, borrowed), joint)
 
     def _adapt(self, built: VectorEnv[Any, Any, Any] | Env, borrowed: bool = False) -> Env:
         handled = HANDLED if isinstance(built, NativeAtari) else ()
@@ -188,6 +240,8 @@ class Source:
                 )
         if isinstance(built, Env):
             return built
+        if self._joint or self.config.multi_agent:
+            raise UsageError("Several agents need a single environment, not a vector one.")
         return Vector(built, self.config.masks, self.notes, borrowed)
 
     def _native(self, copies: int) -> VectorEnv[Any, Any, Any]:

@@ -31,7 +31,7 @@ def _plausible(leaf: Leaf, policy: Policy, size: int, random: np.random.Generato
 
 def sample_rows(policy: Policy, size: int, random: np.random.Generator) -> Arrays:
     spec = policy.spec
-    rows = {leaf.name: _plausible(leaf, policy, size, random) for leaf in spec.observations.leaves}
+    rows = {leaf.name: _plausible(leaf, policy, size, random) for leaf in spec.inputs}
     if spec.masked:
         rows["mask"] = random.random((size, spec.mask_size)) < 0.6
         rows["mask"][policy.layout.starved(rows["mask"])] = True

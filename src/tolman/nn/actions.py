@@ -30,6 +30,7 @@ class Actions(nn.Module):
         exists = choice < np.array(layout.branches, np.int64)[:, None]
         index = (np.array(layout.mask_starts, np.int64)[:, None] + choice) * exists
         self.choice = constant(choice, np.float32)
+        self.nothing = constant([0] * self.continuous + [-1] * self.branches, np.float32)
         self.mask_index = constant(index.ravel())
         self.exists = None if exists.all() else constant(exists, bool)
         self.sizes, self.grids = layout.branches, layout.grids

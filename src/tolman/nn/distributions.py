@@ -101,6 +101,11 @@ class Draw:
     continuous: Tensor | None
     chances: Tensor | None
 
+    def encoded(self) -> Tensor:
+        """In the form that `Actions.encode` gives."""
+        parts = [self.continuous, None if self.chances is None else self.chances.flatten(-2)]
+        return join([part for part in parts if part is not None])
+
 
 @dataclass
 class ActionDistribution:

@@ -61,6 +61,9 @@ class Torso(nn.Module):
         assert state is not None
         flags = (*batch.first.shape, *[1] * (state.dim() - 1))
         carry, present = (batch.first == 0).float().view(flags), (batch.present > 0).view(flags)
+        if "present" in batch.seen:  # as when acting, an agent out of play loses its memory
+            alive = batch.seen["present"].unsqueeze(-1)
+            carry = carry * torch.cat([torch.ones_like(alive[:1]), alive[:-1] | ~present[:-1]])
         if skip:
             with torch.no_grad():
                 early = self.encode({name: rows[:skip] for name, rows in batch.inputs.items()})

@@ -22,11 +22,16 @@ class Clock:
         self._planned = planned_steps
         self._device = device
         self._formulas: dict[str, Callable[[], float]] = {}
+        self._tensors: list[Tensor] = []
         self._moving: list[tuple[Callable[[], float], Array, Staging]] = []
 
     @property
     def progress(self) -> float:
         return min(self.steps / self._planned, 1.0)
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return self._tensors
 
     def schedule(
         self, name: str, shape: Shape, start: float, end: float, over: float = 1, episodes: int = 0
@@ -40,6 +45,7 @@ class Clock:
         staging = Staging({name: ((), np.dtype(np.float32))}, self._device)
         staging.tensors[name].fill_(formula())
         self._formulas[name] = formula
+        self._tensors.append(staging.tensors[name])
         if shape != "constant" and start != end:
             self._moving.append((formula, staging.arrays[name], staging))
         return staging.tensors[name]

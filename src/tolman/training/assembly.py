@@ -2,36 +2,36 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from tolman.acting.choosers import Sample
-from tolman.acting.exploration import Explore
-from tolman.acting.perturbation import Perturb
 from tolman.acting.policy import Policy
 from tolman.algorithms.base import Algorithm, Setup
 from tolman.algorithms.curiosity import Curiosity
-from tolman.core import layers, registry
+from tolman.algorithms.member import Member
+from tolman.core import layers
 from tolman.core.actions import ActionLayout
+from tolman.core.cast import Cast
 from tolman.core.config import (
     AlgoConfig,
     Config,
     EpisodicConfig,
-    ExploreConfig,
     OffPolicyConfig,
     OnPolicyConfig,
 )
-from tolman.core.errors import UsageError
 from tolman.core.inputs import IMAGES, LAYERS
 from tolman.core.seeds import derive_seed
 from tolman.core.spec import Spec
 from tolman.runtime import devices, state
 from tolman.runtime.clock import Clock
+from tolman.training import pairing
 from tolman.training.settings import Recipe
 
+JOINT = "team"  # the name of an algorithm that learns for every role
 LARGE_UPDATE = 3e7  # trained weights times batch size, from which threads or a GPU pay
 COMPILE_FROM_UPDATES = 30_000  # eager overhead then costs about as much as a first compilation
 STEPS_PER_UPDATE = 12  # policy calls whose overhead equals that of one update
@@ -39,7 +39,7 @@ STEPS_PER_UPDATE = 12  # policy calls whose overhead equals that of one update
 
 @dataclass(frozen=True)
 class Model:
-    """The algorithms of a run, by role."""
+    """The algorithms of a run: one for each role, or one for them all."""
 
     config: Config[AlgoConfig]
     algorithms: dict[str, Algorithm[Any]]
@@ -47,8 +47,17 @@ class Model:
     device: torch.device
 
     @property
+    def members(self) -> dict[str, Member[Any]]:
+        return {role: x for a in self.algorithms.values() for role, x in a.members.items()}
+
+    @property
     def specs(self) -> dict[str, Spec]:
-        return {role: algorithm.setup.spec for role, algorithm in self.algorithms.items()}
+        return {role: member.setup.spec for role, member in self.members.items()}
+
+    @property
+    def cast(self) -> Cast | None:
+        """Who plays, if the environment is a game of named agents."""
+        return Cast(self.specs) if any(spec.names for spec in self.specs.values()) else None
 
     @property
     def updates(self) -> int:
@@ -56,49 +65,29 @@ class Model:
 
     @property
     def policies(self) -> dict[str, Policy]:
-        return {role: algorithm.policy for role, algorithm in self.algorithms.items()}
-
-
-def check_support(recipe: Recipe, spec: Spec, layout: ActionLayout) -> None:
-    needs = layout.kinds()
-    lacking = needs - set(recipe.entry.actions or recipe.algorithm.action_kinds)
-    if not lacking:
-        return
-    if lacking == {"unbounded"}:
-        problem = f"needs finite action bounds, and {', '.join(layout.unbounded()[:8])} has none"
-    else:
-        problem = f"cannot take the {min(lacking)} actions of {spec.action_space}"
-    fits = ", ".join(registry.fitting(needs))
-    raise UsageError(f"{recipe.entry.name} {problem}. Algorithms that fit: {fits}.")
-
-
-def _check_parts(recipe: Recipe, algorithm: Algorithm[Any]) -> None:
-    """Refuse settings that this algorithm would silently ignore."""
-    config, name = recipe.config, recipe.entry.name
-    if (config.algo.switch_cost or config.algo.reversal_cost) and algorithm.actions.continuous:
-        raise UsageError("algo.switch_cost and algo.reversal_cost are for discrete actions.")
-    for field in (*Explore.settings, *Perturb.settings, *Sample.settings):
-        changed = getattr(config.explore, field) != getattr(ExploreConfig, field)
-        if changed and field not in algorithm.policy.chooser.settings:
-            raise UsageError(f"{name} explores in another way, so explore.{field} cannot apply.")
-    if config.net.noisy and "log_prob" in algorithm.policy.stored_columns:
-        raise UsageError(f"{name} compares action probabilities, which net.noisy would falsify.")
+        return {role: member.policy for role, member in self.members.items()}
 
 
 def build(recipe: Recipe, specs: Mapping[str, Spec], device: torch.device) -> Model:
     config = recipe.config
     clock = Clock(config.run.schedule_steps or config.run.steps, device)
-    algorithms = {}
+    setups = {}
     for role, spec in specs.items():
         layout = ActionLayout(spec.actions, config.env.control, config.env.fixed)
-        check_support(recipe, spec, layout)
+        setups[role] = Setup(config, spec, layout, clock, device, role)
+    pairing.check(recipe, setups)
+    if config.algo.joint:
+        first, *others = setups.values()
+        setups = {JOINT: dataclasses.replace(first, others=tuple(others))}
+    algorithms = {}
+    for role, setup in setups.items():
         # One thread, since a threaded QR decomposition rounds differently.
         with torch.random.fork_rng(devices=[]), devices.torch_settings(1):
             torch.default_generator.manual_seed(derive_seed(config.run.seed, "weights", role))
-            algorithms[role] = recipe.algorithm(Setup(config, spec, layout, clock, device))
+            algorithms[role] = recipe.algorithm(setup)
             if config.explore.curiosity:
                 algorithms[role].curiosity = Curiosity(algorithms[role])
-        _check_parts(recipe, algorithms[role])
+        pairing.check_parts(recipe, algorithms[role])
         for module in state.modules(algorithms[role]):
             module.to(device).eval()  # acting and learning must compute the same function
     return Model(config, algorithms, clock, device)
@@ -113,7 +102,8 @@ def place(draft: Model) -> Config[AlgoConfig]:
         batch = min(batch, (algo.rollout or batch) * run.envs)
     for algorithm in draft.algorithms.values():
         size = sum(p.numel() for part in algorithm.optimizers.values() for p in part.parameters)
-        pixels = any(x in (*IMAGES, *LAYERS) for x in algorithm.perception.layouts.values())
+        layouts = {x for m in algorithm.members.values() for x in m.perception.layouts.values()}
+        pixels = not layouts.isdisjoint((*IMAGES, *LAYERS))
         large |= size * batch * (4 if pixels else 1) >= LARGE_UPDATE
     if isinstance(algo, OffPolicyConfig):
         updates = run.steps * algo.updates_per_round / algo.update_every

@@ -10,17 +10,21 @@ from typing import Any
 import numpy as np
 
 from tolman.acting.collector import Collector
+from tolman.acting.policy import Policy
 from tolman.acting.quota import play_episodes
 from tolman.acting.tally import Episode
 from tolman.core.errors import UsageError
 from tolman.core.global_random import seeded_globals
+from tolman.core.seeds import generator
 from tolman.core.spec import Spec
 from tolman.core.streams import Env
 from tolman.envs.copy import construct
 from tolman.envs.filming import Filming
+from tolman.envs.seats import Seats
 from tolman.envs.slab import SUCCESS_KEY
 from tolman.envs.source import Source
 from tolman.runtime.fast import Runtime
+from tolman.training import opponents
 from tolman.training.assembly import Model
 
 
@@ -82,12 +86,17 @@ def check_fit(model: Model, env: Env, name: str) -> None:
         seen = [
             (x.name, x.shape, x.categorical and x.high.tolist()) for x in spec.observations.leaves
         ]
-        return seen, [(x.name, x.low.tolist(), x.high.tolist()) for x in spec.actions.leaves]
+        return (
+            seen,
+            spec.names,
+            [(x.name, x.low.tolist(), x.high.tolist()) for x in spec.actions.leaves],
+        )
 
     for role, trained in model.specs.items():
         spec = env.specs.get(role)
         if spec is None or form(spec) != form(trained):
             found = f"{spec.observation_space} and {spec.action_space}" if spec else "other roles"
+            found += f" for {', '.join(spec.names)}" if spec and spec.names != trained.names else ""
             raise UsageError(
                 f"The run was trained on {trained.observation_space} and {trained.action_space}, "
                 f"but {name} has {found}."
@@ -97,7 +106,11 @@ def check_fit(model: Model, env: Env, name: str) -> None:
 class Evaluator:
     """Builds its copies when they are first needed, and keeps them until it is closed."""
 
-    def __init__(self, model: Model, source: Source, episodes: int) -> None:
+    def __init__(
+        self, model: Model, source: Source, episodes: int, opponent: str | None = None
+    ) -> None:
+        self._opponent = opponent or model.config.eval.opponent
+        self._rivals: dict[str, Policy] | None = None
         self._model, self._source, self._episodes = model, source, episodes
         self._env: Env | None = None
 
@@ -122,7 +135,14 @@ class Evaluator:
     def _play(self, env: Env, seed: int, after_step: Callable[[], None]) -> Evaluation:
         model = self._model
         check_fit(model, env, self._source.name)
-        collector = Collector(env, model.policies, Runtime(model.device), seed=None)
+        if self._rivals is None:
+            self._rivals = opponents.for_evaluation(model, self._opponent)
+        policies = {role: policy.solo() for role, policy in model.policies.items()}
+        collector = Collector(env, policies | self._rivals, Runtime(model.device), seed=None)
+        if self._rivals and isinstance(env, Seats):  # the agent takes each team's seats in turn
+            env.seating = lambda number, _: number % len(env.cast.teams)
+        for role in self._rivals if self._opponent == opponents.RANDOM else ():
+            collector.roles[role].runner.play_at_random(generator(seed, "opponent", role))
         return Evaluation.of(play_episodes(collector, env, self._episodes, seed, after_step))
 
     def close(self) -> None:

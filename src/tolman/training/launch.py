@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from tolman.core import layers
+from tolman.core import layers, registry
 from tolman.core.config import AlgoConfig, Config, OffPolicyConfig
 from tolman.core.errors import UsageError
 from tolman.core.global_random import seeded_globals
@@ -21,6 +21,7 @@ from tolman.data.hindsight import Judge
 from tolman.envs.copy import construct
 from tolman.envs.filming import Filming
 from tolman.envs.goals import GoalJudge
+from tolman.envs.rivalry import sign_of_rivalry
 from tolman.envs.slab import NoteKeys
 from tolman.envs.source import Source
 from tolman.envs.steadiness import RATES
@@ -29,7 +30,7 @@ from tolman.runtime.fast import Runtime
 from tolman.storage import folder as run_folder
 from tolman.storage import video, wandb_mirror
 from tolman.storage.logs import Logs
-from tolman.training import assembly, settings, weights
+from tolman.training import assembly, opponents, settings, weights
 from tolman.training.assembly import Model
 from tolman.training.callbacks import Callback, Run
 from tolman.training.display import Display, warn
@@ -51,7 +52,7 @@ class Outcome:
 
 def source_of(config: Config[AlgoConfig], live: Any = None) -> Source:
     last = dict.fromkeys([*config.log.info, *(RATES if config.env.steadiness else ())])
-    return Source(config.env, NoteKeys(tuple(last), config.log.info_sum), live)
+    return Source(config.env, NoteKeys(tuple(last), config.log.info_sum), live, config.algo.joint)
 
 
 def assemble(
@@ -64,7 +65,7 @@ def assemble(
     )
     config = assembly.place(draft)
     if isinstance(config.algo, OffPolicyConfig):
-        capacity = replay_capacity(list(draft.algorithms.values()), env.streams)
+        capacity = replay_capacity(list(draft.algorithms.values()), max(map(env.width, env.specs)))
         config = layers.replace(config, {"replay.capacity": capacity})
     if not source.repeatable:
         config = layers.replace(config, {"eval.every": 0})
@@ -84,6 +85,8 @@ def open_session(recipe: Recipe, source: Source, display: Display) -> Iterator[S
         closing(source.for_training(run.envs, run.workers, run.seed, warn)) as env,
         closing(source.single()) if recipe.config.replay.hindsight else nullcontext() as goals,
     ):
+        if goals is not None and env.is_game:
+            raise UsageError("replay.hindsight is for one agent.")
         session = assemble(
             recipe, env, source, display, None if goals is None else GoalJudge(goals)
         )
@@ -104,12 +107,34 @@ def _check_extras(config: Config[AlgoConfig], source: Source) -> None:
                 filming.start(lambda frame, rate: None)
 
 
+def _check_game(recipe: Recipe, session: Session, source: Source) -> None:
+    model, env = session.model, recipe.config.env
+    opponents.for_evaluation(model, model.config.eval.opponent)
+    if (cast := model.cast) is None or len(cast.teams) > 1 or env.teams:
+        return
+    if (sign := sign_of_rivalry(source, cast)) is not None:
+        problem = f"{source.name} looks competitive: {sign}."
+        remedy = "Name the sides, as in --env.teams a=adversary_* b=agent_*"
+        if recipe.algorithm.cooperative:
+            raise UsageError(
+                f"{problem} {recipe.entry.name} needs one cooperative team. {remedy}, and use "
+                f"{', '.join(registry.WITH_RIVALS)}, independent-q or ippo. If all are on one "
+                "side, say so with --env.teams 'all=*'."
+            )
+        warn(f"{problem} It counts as one team, whose mean return may say little. {remedy}.")
+
+
 def _headline(recipe: Recipe, model: Model) -> str:
     run, env = model.config.run, str(model.config.env.id).rpartition(":")[2]
     place = f"{model.device.type} ({devices.device_name(model.device)})"
     facts = [f"{run.threads} thread{'s' * (run.threads != 1)}", f"compile {run.compile}"]
     facts += [f"seed {run.seed}", *([f"preset {recipe.preset}"] if recipe.preset else [])]
-    return f"{recipe.entry.name} on {env}, device {place}, {', '.join(facts)}"
+    lines = [f"{recipe.entry.name} on {env}, device {place}, {', '.join(facts)}"]
+    lines += model.cast.lines() if model.cast else []
+    if model.config.algo.joint:
+        stated = any(spec.state_space is not None for spec in model.specs.values())
+        lines.append(f"Learning sees {'state()' if stated else 'the joined observations'}")
+    return "\n".join(lines)
 
 
 def start(recipe: Recipe, live: Any, callbacks: list[Callback]) -> Outcome:
@@ -123,6 +148,7 @@ def start(recipe: Recipe, live: Any, callbacks: list[Callback]) -> Outcome:
             warn(
                 "This environment cannot be copied for evaluation, so training returns pick `best`."
             )
+        _check_game(recipe, session, source)
         begin(session)
         folder = run_folder.claim(planned, named=bool(run.out or run.name))
         with run_folder.locked(folder, new=True):
@@ -188,7 +214,14 @@ def open_trainer(
     config = session.model.config
     with ExitStack() as stack:
         logs = stack.enter_context(
-            closing(Logs(folder, source.notes.names, config.log.tensorboard, lengths))
+            closing(
+                Logs(
+                    folder,
+                    [*source.notes.names, *session.env.notes],
+                    config.log.tensorboard,
+                    lengths,
+                )
+            )
         )
         if config.log.wandb:
             run_id = run_folder.read_description(folder)["id"]

@@ -1,4 +1,4 @@
-"""A learner joins one algorithm to its store, and decides when it learns and from which rows."""
+"""A learner joins one algorithm to its stores, and decides when it learns and from which rows."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tolman.algorithms.base import Algorithm
+from tolman.algorithms.member import Member
 from tolman.core import seeds
 from tolman.core.config import OffPolicyConfig
 from tolman.core.spec import Column
@@ -19,10 +20,10 @@ from tolman.training.feed import Metrics, ViewFeed
 from tolman.training.statistics import Statistics
 
 
-def store_columns(algorithm: Algorithm[Any]) -> dict[str, Column]:
+def store_columns(member: Member[Any]) -> dict[str, Column]:
     """Observation parts that `env.observe` leaves out are not stored."""
-    spec, policy = algorithm.setup.spec, algorithm.policy
-    unused = {leaf.name for leaf in spec.observations.leaves} - set(algorithm.perception.names)
+    spec, policy = member.setup.spec, member.policy
+    unused = {leaf.name for leaf in spec.observations.leaves} - set(member.perception.names)
     seen = {name: column for name, column in spec.seen_columns().items() if name not in unused}
     return seen | policy.stored_columns
 
@@ -32,7 +33,7 @@ def training_window(algorithm: Algorithm[Any]) -> Window:
     recurrent = config.net.memory != "none"
     return Window(
         gamma=config.algo.gamma,
-        length=config.net.sequence if recurrent else 1,
+        length=config.net.sequence if recurrent or config.algo.sequential else 1,
         burn_in=(config.net.burn_in or 0) if recurrent else 0,
         n_step=config.algo.n_step if isinstance(config.algo, OffPolicyConfig) else 1,
         stack=config.env.stack,
@@ -48,8 +49,10 @@ class Learner(ABC):
     def __init__(
         self, role: str, algorithm: Algorithm[Any], capacity: int, runtime: Runtime
     ) -> None:
-        self.store = Store(store_columns(algorithm), capacity)
-        self.statistics = Statistics(algorithm, self.store)
+        members = algorithm.members.items()
+        self.stores = {name: Store(store_columns(member), capacity) for name, member in members}
+        self.statistics = Statistics(algorithm, self.stores)
+        self._store = self.stores[algorithm.setup.role]
         self.metrics = Metrics(runtime.device)
         generator = seeds.generator(algorithm.setup.config.run.seed, "learning", role)
         self.noise = Noise(generator, runtime.device)
@@ -61,9 +64,24 @@ class Learner(ABC):
             parts = self.store, self._window, runtime, self.noise, self.metrics
             self.bonus = Bonus(algorithm.curiosity, *parts)
 
+    @property
+    def store(self) -> Store:
+        """The first role's. Any others get their rows in step with it, so it picks for all."""
+        return self._store
+
+    def new_view(self, width: int, window: Window | None = None) -> View:
+        first, *others = (
+            View(
+                self.stores[name], x.setup.spec, window or self._window, width, self._runtime.device
+            )
+            for name, x in self._algorithm.members.items()
+        )
+        first.others = others
+        return first
+
     def _new_feed(self, width: int, prioritized: bool = False) -> ViewFeed:
         algorithm, runtime = self._algorithm, self._runtime
-        view = View(self.store, algorithm.setup.spec, self._window, width, runtime.device)
+        view = self.new_view(width)
         return ViewFeed(
             algorithm, view, runtime, self.noise, self.metrics, "", prioritized, prioritized
         )

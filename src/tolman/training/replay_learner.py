@@ -31,9 +31,8 @@ PRIORITY_BYTES = 32  # per row, at most
 def replay_capacity(algorithms: list[Algorithm[Any]], streams: int) -> int:
     """The rows that each role's replay will hold, or a refusal if they cannot be held."""
     replay = algorithms[0].setup.config.replay
-    size = sum(
-        row_bytes(store_columns(a)) + PRIORITY_BYTES * replay.prioritized for a in algorithms
-    )
+    size = sum(row_bytes(store_columns(x)) for a in algorithms for x in a.members.values())
+    size += len(algorithms) * PRIORITY_BYTES * replay.prioritized
     least = 2 * streams * (training_window(algorithms[0]).history + 1)
     capacity = replay.capacity or max(min(DEFAULT_ROWS, DEFAULT_BYTES // size), least)
     if capacity * size > (memory := usable_memory()):
@@ -128,12 +127,12 @@ class ReplayLearner(Learner):
 
     def forget_rows(self) -> None:
         """Go on without the saved rows: the trained policy refills replay for one more warm-up."""
-        store = self.store
-        store.count, store.heads[:] = 0, -1
+        for store in self.stores.values():
+            store.count, store.heads[:] = 0, -1
         self.statistics.observed = self.statistics.rewarded = 0
         if self.bonus is not None:
             self.bonus.scored = 0
         if self.hindsight is not None:
             self.hindsight.scanned = 0
         self.selector = self._new_selector()
-        self.warm_at, self.rounds = store.transitions + self._warmup, 0
+        self.warm_at, self.rounds = self.store.transitions + self._warmup, 0

@@ -29,13 +29,14 @@ class RolloutLearner(Learner):
         config = algorithm.setup.config
         self._config: OnPolicyConfig = config.algo
         assert self._config.rollout is not None
-        self._size = self._config.rollout * env.streams
+        streams = env.width(algorithm.setup.role)
+        self._size = self._config.rollout * streams
         window = training_window(algorithm)
         # A transition takes two rows at most. The rest is for streams that decide rarely.
-        capacity = 4 * (self._size + env.streams * (window.history + window.burn_in + 1))
+        capacity = 4 * (self._size + streams * (window.history + window.burn_in + 1))
         episodic = self._config if isinstance(self._config, EpisodicConfig) else None
         self._episodes = episodic.episodes if episodic else 0
-        self._patience = episodic.patience * env.streams if episodic else 0  # in rows
+        self._patience = episodic.patience * streams if episodic else 0  # in rows
         super().__init__(role, algorithm, capacity + self._patience, runtime)
         self.fresh = Fresh(self.store)
         self.shuffler = seeds.generator(config.run.seed, "sampling", role)
@@ -43,9 +44,9 @@ class RolloutLearner(Learner):
         if episodic:  # a round has any number of rows
             self._minibatches, most = 1, max(self._config.batch_size // window.length, 1)
         elif window.length == 1:  # streams that do not move together overshoot a little
-            most = self._size + (0 if env.pausable else env.streams - 1)
+            most = self._size + (0 if env.pausable else streams - 1)
         else:  # final observations take cells too, and each column's last sequence is partial
-            most = env.streams * (math.ceil(self._config.rollout * 1.05 / window.length) + 1)
+            most = streams * (math.ceil(self._config.rollout * 1.05 / window.length) + 1)
         self._width = math.ceil(most / self._minibatches)
         self._feed: ViewFeed | None = None
 
@@ -64,7 +65,7 @@ class RolloutLearner(Learner):
             self.bonus.refresh()
         starts, stops, length = self.fresh.take(whole_episodes=age < self._patience)
         window = dataclasses.replace(self._window, length=length)
-        view = View(self.store, algorithm.setup.spec, window, len(starts), self._runtime.device)
+        view = self.new_view(len(starts), window)
         for epoch in range(epochs):
             if not epoch or algorithm.prepares_each_epoch:
                 view.read(starts, algorithm.reward_factor)

@@ -26,9 +26,10 @@ class Saver:
         self.best: float | None = None  # the score of the best checkpoint on disk
         self._session, self._warn = session, warn
         self._root, self._config = run / "checkpoints", session.model.config.checkpoint
+        self._learners = {role: x for x in session.learners.values() for role in x.stores}
         self._segments = {
-            role: Segments(self._root / "rows", learner.store)
-            for role, learner in session.learners.items()
+            role: Segments(self._root / "rows", learner.stores[role])
+            for role, learner in self._learners.items()
             if self._config.replay or not isinstance(learner, ReplayLearner)
         }
 
@@ -117,7 +118,7 @@ class Saver:
             try:
                 self._segments[role].check(rows[role])
             except DamagedError as error:
-                if not isinstance(session.learners[role], ReplayLearner):
+                if not isinstance(self._learners[role], ReplayLearner):
                     raise
                 raise DamagedError(
                     f"{error} (--checkpoint.replay false goes on without it)"
@@ -126,7 +127,7 @@ class Saver:
         rest = state.restore({"session": session}, tree, arrays)
         session.clock.tick()
         reason = None
-        for role, learner in session.learners.items():
+        for role, learner in self._learners.items():
             if role in kept:
                 self._segments[role].load(rows[role])
             elif isinstance(learner, ReplayLearner):

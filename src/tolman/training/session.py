@@ -12,9 +12,11 @@ from tolman.core.config import OffPolicyConfig
 from tolman.core.seeds import derive_seed
 from tolman.core.streams import Env
 from tolman.data.hindsight import Judge
+from tolman.envs.seats import Seats
 from tolman.runtime.fast import Runtime
 from tolman.training.assembly import Model
 from tolman.training.learner import Learner
+from tolman.training.opponents import Pool
 from tolman.training.replay_learner import ReplayLearner
 from tolman.training.rollout_learner import RolloutLearner
 
@@ -70,8 +72,14 @@ class Session:
             role: _learner(role, algorithm, runtime, env, judge)
             for role, algorithm in self.algorithms.items()
         }
-        stores = {role: learner.store for role, learner in self.learners.items()}
-        self.collector = Collector(env, model.policies, runtime, model.config.run.seed, stores)
+        self.pool, policies = None, model.policies
+        if model.config.explore.pool and isinstance(env, Seats):
+            self.pool = Pool(model)
+            env.seating, policies = self.pool.seating, policies | self.pool.policies
+        stores = {
+            role: x for learner in self.learners.values() for role, x in learner.stores.items()
+        }
+        self.collector = Collector(env, policies, runtime, model.config.run.seed, stores)
         self.record = Record()
         self._env = env
 
@@ -82,8 +90,9 @@ class Session:
     def start_episodes(self) -> None:
         """Reset every stream, with seeds that the run has not used yet."""
         self.collector.reset(derive_seed(self.model.config.run.seed, "env", self.clock.steps))
-        for role, learner in self.learners.items():
-            self.collector.roles[role].runner.uniform = learner.warming_up
+        for learner in self.learners.values():
+            for role in learner.stores:
+                self.collector.roles[role].runner.uniform = learner.warming_up
 
     def take_metrics(self) -> dict[str, float]:
         """With several roles, each name starts with its role."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from tolman.algorithms.base import Algorithm
@@ -57,13 +58,19 @@ def gather(file: Settings, given: Settings, fallback: Settings | None = None) ->
     )
     stack += presets.values()
     preset = (
-        " + ".join(dict.fromkeys(x if x.startswith(entry.name + "/") else "atari" for x in presets))
+        " + ".join(
+            dict.fromkeys(
+                x if x.startswith(entry.name + "/") else x.partition("/")[0] for x in presets
+            )
+        )
         or None
     )
     exact = {
         "algorithm": name,
         "env.id": spec.id if spec and ":" not in config.env.id else config.env.id,
     }
+    if config.eval.opponent not in ("random", "self"):  # so that a resume finds it from anywhere
+        exact["eval.opponent"] = str(Path(config.eval.opponent).expanduser().absolute())
     config = layers.merge(algorithm.Config, [*stack, file, given, exact])
     if config.run.workers > config.run.envs and "envs" not in chosen:
         config = layers.replace(config, {"envs": config.run.workers})
@@ -92,6 +99,8 @@ def check(config: Config[AlgoConfig]) -> None:
         raise UsageError(
             f"{run.algorithm} learns on-policy from exact stored states, so net.burn_in must be 0."
         )
+    if config.algo.sequential and getattr(config.algo, "n_step", 1) > 1:
+        raise UsageError("Give either algo.td_lambda or algo.n_step.")
     for name in ("switch_cost", "reversal_cost"):
         if getattr(config.algo, name) and not config.env.previous_action:
             raise UsageError(f"algo.{name} needs env.previous_action, or it cannot be avoided.")
@@ -104,6 +113,7 @@ def scale_to_run(config: Config[AlgoConfig], streams: int) -> Config[AlgoConfig]
         "schedule_steps": steps,
         "eval.every": max(steps // 20, 1000),
         "log.every": min(max(steps // 100, 100), 10_000),
+        "explore.pool_every": max(steps // 20, 1),
         "net.burn_in": 0 if isinstance(algo, OnPolicyConfig) else 4,
     }
     if isinstance(algo, OnPolicyConfig):  # about a hundred rounds of learning

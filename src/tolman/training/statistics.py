@@ -1,4 +1,4 @@
-"""Keep an algorithm's running statistics up to date with the rows of its store."""
+"""Keep an algorithm's running statistics up to date with the rows of its stores."""
 
 from __future__ import annotations
 
@@ -29,16 +29,17 @@ def _discounted_returns(links: Array, rewards: Array, gamma: float, running: Arr
 class Statistics:
     """Each row counts once."""
 
-    def __init__(self, algorithm: Algorithm[Any], store: Store) -> None:
+    def __init__(self, algorithm: Algorithm[Any], stores: dict[str, Store]) -> None:
         self.observed = self.rewarded = 0  # rows below these ids have been counted
         self.running = np.zeros(0)  # each stream's discounted return so far
-        self._algorithm, self._store = algorithm, store
+        self._algorithm, self._stores, self._store = algorithm, stores, stores[algorithm.setup.role]
 
     def count_observations(self) -> None:
-        store, perception = self._store, self._algorithm.perception
+        store = self._store
         start, self.observed = max(self.observed, store.oldest), store.count
-        if names := perception.normalized:
-            perception.observe(store.rows(start, store.count, names))
+        for role, member in self._algorithm.members.items():
+            if names := member.normalized:
+                member.observe(self._stores[role].rows(start, store.count, names))
 
     def count_rewards(self) -> None:
         store, algorithm = self._store, self._algorithm

@@ -44,7 +44,10 @@ class Trainer:
         self.evaluator = Evaluator(session.model, source, self.config.eval.episodes)
         self.score_every = self.config.eval.every or max(self.config.run.steps // 20, 1000)
         roles, self.episodes = session.collector.roles, session.collector.episodes
-        self.parts = [(x, x.store, roles[role].runner) for role, x in session.learners.items()]
+        self.parts = [
+            (x, x.store, [roles[role].runner for role in x.stores])
+            for x in session.learners.values()
+        ]
         self.interrupted = False
         self.started = self.saved_at = self.look_at = time.monotonic()
         self.origin = self.started - self.record.seconds
@@ -107,11 +110,13 @@ class Trainer:
         if self.episodes:
             self._count_episodes()
         self.clock.tick()
-        for learner, store, runner in self.parts:
-            if runner.uniform:
+        for learner, store, runners in self.parts:
+            for runner in runners if runners[0].uniform else ():
                 runner.uniform = learner.warming_up
             while store.transitions >= learner.due:
                 learner.learn(self._after_update)
+        if self.session.pool is not None:
+            self.session.pool.refresh()
 
     def _after_update(self) -> None:
         for callback in self.callbacks:

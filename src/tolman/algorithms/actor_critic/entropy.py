@@ -10,6 +10,7 @@ from torch import Tensor
 from tolman.algorithms.actor_critic.settings import SoftConfig
 from tolman.algorithms.base import Algorithm
 from tolman.data.batch import Batch
+from tolman.nn.actions import Actions
 from tolman.nn.distributions import ActionDistribution
 from tolman.nn.heads import Temperature
 
@@ -33,16 +34,22 @@ class EntropyBonus:
     def tune(self, entropies: Tensor, batch: Batch) -> None:
         """Haarnoja et al. 2018, equation 18, descended in the logarithm of alpha."""
         self._log(entropy=batch.mean(entropies.sum(-1)), alpha=self.temperature().mean())
-        config, actions, targets = self._config, self._actions, []
-        if not config.learn_alpha:
-            return
-        ones = torch.ones_like(batch.valid)
-        if actions.continuous:
-            targets.append(ones * (config.entropy_per_dimension * actions.continuous))
-        if actions.branches:
-            targets.append(ones * config.entropy_fraction * actions.most_entropy(batch.mask))
-        surplus = entropies.detach() - torch.stack(targets, -1)
-        self._optimizer.step(batch.mean((self.temperature.log_alpha * surplus).sum(-1)))
+        if self._config.learn_alpha:
+            targets = entropy_targets(self._config, self._actions, batch.mask, batch.valid)
+            surplus = entropies.detach() - targets
+            self._optimizer.step(batch.mean((self.temperature.log_alpha * surplus).sum(-1)))
+
+
+def entropy_targets(
+    config: SoftConfig, actions: Actions, mask: Tensor | None, like: Tensor
+) -> Tensor:
+    """For each part of the action, on a last axis after those of `like`."""
+    ones, targets = torch.ones_like(like), []
+    if actions.continuous:
+        targets.append(ones * (config.entropy_per_dimension * actions.continuous))
+    if actions.branches:
+        targets.append(ones * config.entropy_fraction * actions.most_entropy(mask))
+    return torch.stack(targets, -1)
 
 
 def tsallis_entropy(policy: ActionDistribution, entropies: Tensor, index: float) -> Tensor:

@@ -1,0 +1,1 @@
+"""Algorithms that learn from whole teams, and act for each agent alone."""

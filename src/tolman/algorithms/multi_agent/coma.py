@@ -1,0 +1,93 @@
+"""Counterfactual multi-agent policy gradients. Foerster et al. 2018, arXiv:1705.08926.
+
+Departures: the TD(lambda) targets are computed once for each rollout, in place of a target network,
+from the mean of the agents' estimates; past a rollout or a truncation they follow the greedy
+actions. It explores by an entropy bonus, and not by a floor under the probabilities.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tolman.acting.choosers import Sample
+from tolman.algorithms.base import Setup
+from tolman.algorithms.multi_agent.critics import Counterfactuals
+from tolman.algorithms.multi_agent.scenes import Scene
+from tolman.algorithms.multi_agent.team import DEFAULTS, TeamAlgorithm
+from tolman.algorithms.policy_gradient import settings
+from tolman.core.config import BatchSize
+from tolman.core.schema import Fraction, NonNegative, Positive
+from tolman.data.batch import Batch
+from tolman.nn.actors import Actor
+from tolman.ops.returns import lambda_return
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class COMAConfig(settings.PolicyConfig):
+    joint = True
+
+    lr: NonNegative = 2e-3
+    normalize_reward: bool = True
+    batch_size: BatchSize = 64
+    rollout: BatchSize | None = 32
+    entropy_coef: NonNegative = 0.001
+    td_lambda: Fraction = 0.8
+    """Lambda of the critic's targets."""
+    actor_lr_scale: Positive = 0.3
+    """The actors' learning rate, as a multiple of lr."""
+
+
+class COMA(TeamAlgorithm[COMAConfig]):
+    Config = COMAConfig
+    defaults = DEFAULTS
+    cooperative = True
+
+    def __init__(self, setup: Setup[COMAConfig]) -> None:
+        super().__init__(setup)
+        std, explore = self.config.init_std, setup.config.explore
+        self.actors = self.for_each_role(
+            lambda x: Actor(x.torso.size, x.actions, self.net, False, std, x.torso.maps)
+        )
+        self.critic = Counterfactuals(self)
+        self.critic_optimizer = self.optimizer("critic", self.senses.world, self.critic)
+        actor_lr = self.config.lr * self.config.actor_lr_scale
+        self.actor_optimizer = self.optimizer("actor", self.senses.torsos, self.actors, lr=actor_lr)
+        self.act_by(self.actors, lambda actor, _: Sample(actor, explore))
+
+    def total(self, chosen: list[Tensor], scene: Scene) -> Tensor:
+        return scene.mean(
+            self.select(self.critic(scene, self.encode(chosen, scene)), chosen, scene)
+        )
+
+    def value(self, scene: Scene) -> Tensor:
+        return self.total(scene.greedy(self.actors), scene).unsqueeze(0)
+
+    def prepare(self, rollout: Batch) -> dict[str, Tensor]:
+        scenes = self.senses.unroll(rollout)
+        q, greedy = self.total(self.taken(rollout), scenes.now), self.value(scenes.next)[0]
+        next_q = torch.cat([torch.lerp(greedy[:-1], q[1:], rollout.trace[:-1]), greedy[-1:]])
+        steps = rollout.reward, rollout.discount, rollout.trace
+        return {"target": lambda_return(*steps, next_q, self.config.td_lambda)}
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        now, taken = self.senses.unroll(batch).now, self.taken(batch)
+        scores = self.critic(now, self.encode(taken, now))
+        q = self.select(scores, taken, now)  # [T, B, agents]
+        error = q - batch.extras["target"].unsqueeze(-1)
+        self.critic_optimizer.step(self.mean_over_agents(batch, now, error.square()))
+
+        policies = now.each(self.actors)
+        baselines = [
+            member.actions.expect(own, policy.discrete.log_probs.exp())
+            for member, own, policy in zip(self.members.values(), scores, policies, strict=True)
+        ]
+        advantage = (q - torch.cat(baselines, -1)).detach()  # eq. 4
+        log_prob = torch.cat([x.log_prob(a) for x, a in zip(policies, taken, strict=True)], -1)
+        entropy = self.mean_over_agents(batch, now, torch.cat([x.entropy() for x in policies], -1))
+        gain = self.mean_over_agents(batch, now, advantage * log_prob)
+        self.actor_optimizer.step(-gain - self.config.entropy_coef * entropy)
+        self.log(entropy=entropy, q=batch.mean(now.mean(q)))

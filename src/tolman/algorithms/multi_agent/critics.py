@@ -1,0 +1,54 @@
+"""Central critics, which see the state and every agent's action."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tolman.algorithms.multi_agent.scenes import Scene
+from tolman.algorithms.multi_agent.team import TeamAlgorithm
+from tolman.nn.constants import constant
+from tolman.nn.layers import MLP
+
+
+class CentralCritics(nn.Module):
+    """`twins` Q functions for each team, as one batched product."""
+
+    def __init__(self, team: TeamAlgorithm[Any], twins: int = 1) -> None:
+        super().__init__()
+        inputs, self.twins = team.senses.state_size + team.owns.shape[1], twins
+        self.mlp = MLP(inputs, 1, team.net, members=twins * len(team.sides))
+
+    def forward(self, state: Tensor, joint: Tensor) -> Tensor:
+        """`[twins, teams, ...]`. The joint action may have more leading axes than the state."""
+        inputs = torch.cat([state.expand(*joint.shape[:-1], -1), joint], -1)
+        return self.mlp(inputs).squeeze(-1).unflatten(0, (self.twins, -1))
+
+
+class Counterfactuals(nn.Module):
+    """For each agent, the team's Q value of each of its choices while the others keep theirs."""
+
+    def __init__(self, team: TeamAlgorithm[Any]) -> None:
+        super().__init__()
+        self.others = constant(1 - team.owns.cpu().numpy(), "float32")
+        shared = team.senses.state_size + sum(team.owns.shape)
+        self.heads = team.for_each_role(
+            lambda x: MLP(shared + x.torso.size, x.actions.scores, team.net)
+        )
+        self.shapes = [(x.actions.branches, x.actions.choices) for x in team.members.values()]
+
+    def forward(self, scene: Scene, joint: Tensor) -> list[Tensor]:
+        """By role, `[..., its agents, branches, choices]`."""
+        others = joint.unsqueeze(-2) * self.others
+        lead, agents = others.shape[:-1], len(self.others)
+        identity = torch.eye(agents, device=joint.device).expand(*lead, -1)
+        shared = torch.cat([scene.state.unsqueeze(-2).expand(*lead, -1), others, identity], -1)
+        by_role = shared.split([own.shape[-2] for own in scene.features], -2)
+        return [
+            head(torch.cat([x, own.detach()], -1)).unflatten(-1, shape)
+            for head, x, own, shape in zip(
+                self.heads, by_role, scene.features, self.shapes, strict=True
+            )
+        ]

@@ -1,0 +1,84 @@
+"""Multi-agent DDPG. Lowe et al. 2017, arXiv:1706.02275.
+
+Each team has a critic, on its mean reward. With a team for each agent, that is the paper's form.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tolman.acting.perturbation import Perturb
+from tolman.algorithms.actor_critic.settings import DeterministicConfig
+from tolman.algorithms.base import Setup
+from tolman.algorithms.multi_agent.critics import CentralCritics
+from tolman.algorithms.multi_agent.scenes import Scene
+from tolman.algorithms.multi_agent.team import DEFAULTS, TeamAlgorithm
+from tolman.core.config import Tau
+from tolman.core.schedules import Shape
+from tolman.core.schema import Count, NonNegative
+from tolman.data.batch import Batch
+from tolman.nn.actors import DeterministicActor
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class MADDPGConfig(DeterministicConfig):
+    joint = True
+
+    lr_schedule: Shape = "linear"
+    lr_final: NonNegative = 0.1
+    clip_grad_norm: NonNegative = 10.0
+    normalize_reward: bool = True
+    update_every: Count = 16
+    tau: Tau = 0.02
+
+
+class MADDPG(TeamAlgorithm[MADDPGConfig]):
+    Config = MADDPGConfig
+    defaults = DEFAULTS | {"explore": {"sigma_start": 0.8, "sigma_end": 0.2}}
+
+    def __init__(self, setup: Setup[MADDPGConfig]) -> None:
+        super().__init__(setup)
+        self.actors = self.for_each_role(
+            lambda x: DeterministicActor(x.torso.size, x.actions, self.net, x.torso.maps)
+        )
+        self.critic = CentralCritics(self)
+        self.target_senses = self.targets.track(self.senses)
+        self.target_actors = self.targets.track(self.actors)
+        self.target_critic = self.targets.track(self.critic)
+        self.critic_optimizer = self.optimizer("critic", self.senses.world, self.critic)
+        actor_lr = self.config.lr * self.config.actor_lr_scale
+        self.actor_optimizer = self.optimizer("actor", self.senses.torsos, self.actors, lr=actor_lr)
+        self.act_by(self.actors, lambda actor, _: Perturb(actor, setup.config.explore, setup.clock))
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        config, now = self.config, self.senses.unroll(batch).now
+        with torch.no_grad():  # eq. 6
+            following = self.target_senses.unroll(batch).next
+            joint = self.encode(following.greedy(self.target_actors), following)
+            next_q = self.target_critic(following.state, joint)[0]
+            target = self.rewards(batch) + batch.discount * next_q
+        taken = self.encode(self.taken(batch), now)
+        q = self.critic(now.state, taken)[0]  # [teams, T, B]
+        self.critic_optimizer.step(batch.weighted_mean((q - target).square().sum(0)))
+        batch.prioritize((q - target).abs().mean(0))
+
+        draws, costs = [], []
+        for actor, features, mask in zip(self.actors, now.features, now.masks, strict=True):
+            assert isinstance(actor, DeterministicActor)
+            draw, logits = actor.relaxed(features, mask, noise, config.gumbel_temperature)
+            draws.append(draw)
+            costs.append(config.logit_cost * logits + torch.zeros_like(features[..., 0]))
+        # Eq. 5: each agent in turn changes its own action, and the others keep those from replay.
+        changed = torch.lerp(taken, self.encode(draws, now), self.owns[:, None, None])
+        each = self.critic(now.state.detach(), changed)[0]  # [teams, agents, T, B]
+        own = (each * self.sides[..., None, None]).sum(0).movedim(0, -1)
+        self.actor_optimizer.step(self.mean_over_agents(batch, now, torch.cat(costs, -1) - own))
+        self.targets.blend()
+        self.log(q=batch.mean(q.mean(0)))
+
+    def value(self, scene: Scene) -> Tensor:
+        return self.critic(scene.state, self.encode(scene.greedy(self.actors), scene))[0]

@@ -1,0 +1,87 @@
+"""Multi-agent PPO. Yu et al. 2022, arXiv:2103.01955.
+
+Each team has a value function of the state. Each agent has a probability ratio of its own.
+Departure: rewards are normalised in place of values, and the value loss is not clipped.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tolman.acting.choosers import Sample
+from tolman.algorithms.base import Setup
+from tolman.algorithms.multi_agent.scenes import Scene
+from tolman.algorithms.multi_agent.team import TeamAlgorithm
+from tolman.algorithms.policy_gradient import settings
+from tolman.algorithms.policy_gradient.advantages import MAX_LOG_RATIO
+from tolman.core.schema import Count, Fraction, NonNegative, Positive
+from tolman.data.batch import Batch
+from tolman.nn.actors import Actor
+from tolman.nn.layers import MLP
+from tolman.ops.returns import gae
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class MAPPOConfig(settings.PolicyConfig):
+    joint = True
+
+    normalize_reward: bool = True
+    epochs: Count = 8
+    entropy_coef: NonNegative = 0.01
+    gae_lambda: Fraction = 0.95
+    """Lambda of generalised advantage estimation."""
+    clip: Positive = 0.2
+    """How far a probability ratio may move from 1 before it stops paying."""
+
+
+class MAPPO(TeamAlgorithm[MAPPOConfig]):
+    Config = MAPPOConfig
+    defaults = settings.DEFAULTS | {"envs": 16}
+
+    def __init__(self, setup: Setup[MAPPOConfig]) -> None:
+        super().__init__(setup)
+        std, explore = self.config.init_std, setup.config.explore
+        self.actors = self.for_each_role(
+            lambda x: Actor(x.torso.size, x.actions, self.net, False, std, x.torso.maps)
+        )
+        self.critic = MLP(self.senses.state_size, 1, self.net, members=len(self.sides))
+        self.critic_optimizer = self.optimizer("critic", self.senses.world, self.critic)
+        self.actor_optimizer = self.optimizer("actor", self.senses.torsos, self.actors)
+        self.act_by(self.actors, lambda actor, _: Sample(actor, explore, keep_log_prob=True))
+
+    def value(self, scene: Scene) -> Tensor:
+        return self.critic(scene.state).squeeze(-1)
+
+    def prepare(self, rollout: Batch) -> dict[str, Tensor]:
+        """Extras with a last axis of teams."""
+        scenes = self.senses.unroll(rollout)
+        ends = self.rewards(rollout), self.value(scenes.now), self.value(scenes.next)
+        reward, value, next_value = (x.movedim(0, -1) for x in ends)
+        discount, trace = rollout.discount.unsqueeze(-1), rollout.trace.unsqueeze(-1)
+        advantage = gae(reward, discount, trace, value, next_value, self.config.gae_lambda)
+        return {"advantage": advantage, "target": value + advantage}
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        config, now = self.config, self.senses.unroll(batch).now
+        error = self.value(now) - batch.extras["target"].movedim(-1, 0)
+        self.critic_optimizer.step(batch.mean(error.square().sum(0)))
+
+        by_team = [batch.standardize(x) for x in batch.extras["advantage"].unbind(-1)]
+        advantage, policies = self.for_agents(torch.stack(by_team)), now.each(self.actors)
+        pairs = zip(policies, batch.roles, strict=True)
+        logs = torch.cat(
+            [x.log_prob(role.action) - role.extras["log_prob"] for x, role in pairs], -1
+        )
+        logs = (logs * now.alive * batch.valid.unsqueeze(-1)).clamp(max=MAX_LOG_RATIO)
+        ratio = logs.exp()
+        clipped = ratio.clamp(1 - config.clip, 1 + config.clip)
+        gain = self.mean_over_agents(
+            batch, now, torch.minimum(ratio * advantage, clipped * advantage)
+        )
+        entropy = self.mean_over_agents(batch, now, torch.cat([x.entropy() for x in policies], -1))
+        self.actor_optimizer.step(-gain - config.entropy_coef * entropy)
+        self.log(entropy=entropy, kl=self.mean_over_agents(batch, now, ratio - 1 - logs))

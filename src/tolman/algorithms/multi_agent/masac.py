@@ -1,0 +1,111 @@
+"""Multi-agent SAC: the actors of Haarnoja et al. 2018 under the central critics of MADDPG.
+
+A team's soft value counts the entropy of all its agents. Each role has a temperature. All actions
+are drawn afresh for the actors' loss, discrete ones by a straight-through Gumbel-softmax.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tolman.acting.choosers import Sample
+from tolman.algorithms.actor_critic.entropy import entropy_targets
+from tolman.algorithms.actor_critic.settings import SoftConfig
+from tolman.algorithms.base import Setup
+from tolman.algorithms.multi_agent.critics import CentralCritics
+from tolman.algorithms.multi_agent.scenes import Scene
+from tolman.algorithms.multi_agent.team import DEFAULTS, TeamAlgorithm
+from tolman.core.config import Tau
+from tolman.core.schedules import Shape
+from tolman.core.schema import Count, NonNegative, Positive
+from tolman.data.batch import Batch
+from tolman.nn.actors import Actor
+from tolman.nn.heads import Temperature
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class MASACConfig(SoftConfig):
+    joint = True
+
+    lr_schedule: Shape = "linear"
+    lr_final: NonNegative = 0.1
+    clip_grad_norm: NonNegative = 10.0
+    normalize_reward: bool = True
+    update_every: Count = 16
+    tau: Tau = 0.02
+    alpha: Positive = 0.01
+    gumbel_temperature: Positive = 1.0
+    """Temperature of the softmax through which discrete choices pass their gradient."""
+
+
+class MASAC(TeamAlgorithm[MASACConfig]):
+    Config = MASACConfig
+    defaults = DEFAULTS
+
+    def __init__(self, setup: Setup[MASACConfig]) -> None:
+        super().__init__(setup)
+        self.actors = self.for_each_role(
+            lambda x: Actor(x.torso.size, x.actions, self.net, squashed=True, maps=x.torso.maps)
+        )
+        self.critic = CentralCritics(self, twins=2)
+        self.temperature = Temperature(self.config.alpha, self.config.learn_alpha, len(self.actors))
+        self.target_senses = self.targets.track(self.senses)
+        self.target_critic = self.targets.track(self.critic)
+        self.critic_optimizer = self.optimizer("critic", self.senses.world, self.critic)
+        self.actor_optimizer = self.optimizer("actor", self.senses.torsos, self.actors)
+        if self.config.learn_alpha:
+            self.alpha_optimizer = self.optimizer("alpha", self.temperature)
+        self.act_by(self.actors, lambda actor, _: Sample(actor, setup.config.explore))
+
+    def sample(self, scene: Scene, noise: Noise) -> tuple[Tensor, list[Tensor], Tensor]:
+        """A joint action, the agents' entropies by role, and each team's entropy bonus."""
+        draws, entropies = [], []
+        for policy in scene.each(self.actors):
+            draw, parts = policy.draw(noise)
+            if policy.discrete:
+                draw.chances = policy.discrete.straight_through(
+                    noise, self.config.gumbel_temperature
+                )
+            draws.append(draw)
+            entropies.append(parts.sum(-1))
+        each = torch.cat([a * x for a, x in zip(self.temperature(), entropies, strict=True)], -1)
+        bonus = ((each * scene.alive) @ self.sides.T).movedim(-1, 0)
+        return self.encode(draws, scene), entropies, bonus
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        scenes = self.senses.unroll(batch)
+        now = scenes.now
+        with torch.no_grad():
+            joint, _, bonus = self.sample(scenes.next, noise)
+            next_q = self.target_critic(self.target_senses.unroll(batch).next.state, joint).amin(0)
+            target = self.rewards(batch) + batch.discount * (next_q + bonus)
+        q = self.critic(now.state, self.encode(self.taken(batch), now))  # [2, teams, T, B]
+        self.critic_optimizer.step(batch.weighted_mean(0.5 * (q - target).square().sum((0, 1))))
+        batch.prioritize((q - target).abs().mean((0, 1)))
+
+        joint, entropies, bonus = self.sample(now, noise)
+        ours = (self.sides @ self.owns)[:, None, None]  # a team's value moves only its own actors
+        each = self.critic(now.state.detach(), torch.lerp(joint.detach(), joint, ours)).amin(0)
+        new_q = torch.stack([each[team, team] for team in range(len(each))])
+        self.actor_optimizer.step(-batch.mean((new_q + bonus).sum(0)))
+
+        if self.config.learn_alpha:
+            parts = zip(
+                self.members.values(), self.temperature.log_alpha, entropies, now.masks, strict=True
+            )
+            terms = [
+                log_alpha
+                * (x.detach() - entropy_targets(self.config, member.actions, mask, x).sum(-1))
+                for member, log_alpha, x, mask in parts
+            ]
+            self.alpha_optimizer.step(self.mean_over_agents(batch, now, torch.cat(terms, -1)))
+        self.targets.blend()
+        entropy = self.mean_over_agents(batch, now, torch.cat(entropies, -1))
+        self.log(q=batch.mean(q.mean((0, 1))), entropy=entropy, alpha=self.temperature().mean())
+
+    def value(self, scene: Scene) -> Tensor:
+        return self.critic(scene.state, self.encode(scene.greedy(self.actors), scene)).amin(0)

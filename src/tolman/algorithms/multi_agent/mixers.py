@@ -1,0 +1,90 @@
+"""Mixers: from the agents' Q values `[..., agents]` to the team's, which rises with each."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from tolman.algorithms.multi_agent.scenes import Scene
+from tolman.core.config import NetConfig
+from tolman.nn.layers import MLP, Dense
+
+EMBEDDING, HEADS = 32, 4
+
+
+def small(inputs: int, outputs: int, hidden: int) -> MLP:
+    return MLP(inputs, outputs, NetConfig(hidden=(hidden,)))
+
+
+class Sum(nn.Module):
+    """VDN. Sunehag et al. 2018, arXiv:1706.05296."""
+
+    def forward(self, q: Tensor, scene: Scene) -> Tensor:
+        return q.sum(-1)
+
+
+class Monotonic(nn.Module):
+    """QMIX: two layers whose weights the state sets. Rashid et al. 2018, arXiv:1803.11485."""
+
+    def __init__(self, agents: int, state: int, hidden: int) -> None:
+        super().__init__()
+        self.first = small(state, agents * EMBEDDING, hidden)
+        self.first_bias = Dense(state, EMBEDDING, "default")
+        self.second = small(state, EMBEDDING, hidden)
+        self.second_bias = small(state, 1, hidden)
+
+    def forward(self, q: Tensor, scene: Scene) -> Tensor:
+        state = scene.state
+        weights = self.first(state).abs().unflatten(-1, (-1, EMBEDDING))
+        hidden = nn.functional.elu((q.unsqueeze(-1) * weights).sum(-2) + self.first_bias(state))
+        return (hidden * self.second(state).abs()).sum(-1) + self.second_bias(state).squeeze(-1)
+
+
+class Attention(nn.Module):
+    """Qatten, with weighted heads. Yang et al. 2020, arXiv:2002.03939."""
+
+    def __init__(self, features: Sequence[int], state: int, hidden: int) -> None:
+        super().__init__()
+        self.query = small(state, HEADS * EMBEDDING, hidden)
+        self.keys = nn.ModuleList(Dense(size, HEADS * EMBEDDING, "default") for size in features)
+        self.weights = small(state, HEADS, hidden)
+        self.constant = small(state, 1, hidden)
+
+    def forward(self, q: Tensor, scene: Scene) -> Tensor:
+        pairs = zip(self.keys, scene.features, strict=True)
+        keys = torch.cat([key(own.detach()) for key, own in pairs], -2)  # [..., agents, size]
+        products = (keys * self.query(scene.state).unsqueeze(-2)).unflatten(-1, (HEADS, -1))
+        scores = products.sum(-1) / math.sqrt(EMBEDDING) + (scene.alive.unsqueeze(-1) - 1) * 1e9
+        heads = (scores.softmax(-2) * q.unsqueeze(-1)).sum(-2)
+        mixed = (self.weights(scene.state).abs() * heads).sum(-1)
+        return mixed + self.constant(scene.state).squeeze(-1)
+
+
+class Duplex(nn.Module):
+    """QPLEX. Wang et al. 2021, arXiv:2008.01062, equations 7 to 11.
+
+    `highest` is each agent's best Q value. As in the authors' code, the weighted advantages pass
+    no gradient to the agents.
+    """
+
+    def __init__(self, agents: int, state: int, joint: int, hidden: int) -> None:
+        super().__init__()
+        self.weights, self.biases = small(state, agents, hidden), small(state, agents, hidden)
+        self.by_action = small(state + joint, agents * HEADS, hidden)
+        self.by_state = small(state, agents * HEADS, hidden)
+        self.by_head = small(state, HEADS, hidden)
+
+    def forward(self, q: Tensor, highest: Tensor, scene: Scene, joint: Tensor) -> Tensor:
+        state = scene.state
+        weights = self.weights(state).abs() + 1e-10
+        gates = (
+            self.by_action(torch.cat([state, joint], -1)).sigmoid() * self.by_state(state).sigmoid()
+        )
+        importance = (
+            gates.unflatten(-1, (-1, HEADS)) * self.by_head(state).abs().unsqueeze(-2)
+        ).sum(-1)
+        advantage = (weights * (q - highest)).detach()
+        return (weights * q + self.biases(state) + (importance - 1) * advantage).sum(-1)

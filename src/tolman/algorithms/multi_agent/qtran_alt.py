@@ -1,0 +1,70 @@
+"""QTRAN-alt. Son et al. 2019, arXiv:1905.05408, section 3.4.
+
+Departure: the joint networks read the state, and share no layer with the agents. Each agent has an
+estimate of the joint Q value. Each is fitted, and their mean stands for the team's.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from tolman.algorithms.base import Setup
+from tolman.algorithms.multi_agent.critics import Counterfactuals
+from tolman.algorithms.multi_agent.scenes import Scene
+from tolman.algorithms.multi_agent.team import DEFAULTS, TeamAlgorithm
+from tolman.algorithms.multi_agent.utilities import QTRANConfig, Utilities
+from tolman.data.batch import Batch
+from tolman.nn.heads import Value
+from tolman.runtime.noise import Noise
+
+
+class QTRANAlt(TeamAlgorithm[QTRANConfig]):
+    Config = QTRANConfig
+    defaults = DEFAULTS
+    cooperative = True
+
+    def __init__(self, setup: Setup[QTRANConfig]) -> None:
+        super().__init__(setup)
+        self.q = Utilities(self)
+        self.joint = Counterfactuals(self)
+        self.gap = Value(self.senses.state_size, self.net)  # the paper's V_jt
+        self.target_senses = self.targets.track(self.senses)
+        self.target_q, self.target_joint = (
+            self.targets.track(self.q),
+            self.targets.track(self.joint),
+        )
+        self.q_optimizer = self.optimizer("q", self.senses, self.q, self.joint, self.gap)
+
+    def total(self, joint: Counterfactuals, chosen: list[Tensor], scene: Scene) -> Tensor:
+        return scene.mean(self.select(joint(scene, self.encode(chosen, scene)), chosen, scene))
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        config, now, taken = self.config, self.senses.unroll(batch).now, self.taken(batch)
+        with torch.no_grad():
+            following = self.target_senses.unroll(batch).next
+            best = self.best(self.target_q(following), following)
+            target = config.targets(batch, self.total(self.target_joint, best, following))
+        swapped = self.joint(now, self.encode(taken, now))
+        q = self.select(swapped, taken, now)  # [T, B, agents]
+        error = now.mean((q - target.unsqueeze(-1)).square())
+
+        scores, gap = self.q(now), self.gap(now.state)
+        best = self.best(scores, now)
+        with torch.no_grad():
+            best_q = self.total(self.joint, best, now)
+        optimal = self.select(scores, best, now).sum(-1) - best_q + gap
+        own = self.select(scores, taken, now)
+        slack = [ours - joint.detach() for ours, joint in zip(scores, swapped, strict=True)]
+        tightest = self.select(slack, self.best([-x for x in slack], now), now)
+        other = tightest + own.sum(-1, keepdim=True) - own + gap.unsqueeze(-1)
+        constraints = config.optimal_coef * optimal.square() + config.other_coef * now.mean(
+            other.square()
+        )
+        self.q_optimizer.step(batch.weighted_mean(error + constraints))
+        self.targets.blend()
+        batch.prioritize(now.mean(q) - target)
+        self.log(q=batch.mean(now.mean(q)), constraint_loss=batch.mean(constraints))
+
+    def value(self, scene: Scene) -> Tensor:
+        return self.total(self.joint, self.best(self.q(scene), scene), scene).unsqueeze(0)

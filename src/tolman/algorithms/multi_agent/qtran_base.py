@@ -1,0 +1,58 @@
+"""QTRAN-base. Son et al. 2019, arXiv:1905.05408, equation 5.
+
+Departure: the joint networks read the state, and share no layer with the agents.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from tolman.algorithms.base import Setup
+from tolman.algorithms.multi_agent.critics import CentralCritics
+from tolman.algorithms.multi_agent.scenes import Scene
+from tolman.algorithms.multi_agent.team import DEFAULTS, TeamAlgorithm
+from tolman.algorithms.multi_agent.utilities import QTRANConfig, Utilities
+from tolman.data.batch import Batch
+from tolman.nn.heads import Value
+from tolman.runtime.noise import Noise
+
+
+class QTRANBase(TeamAlgorithm[QTRANConfig]):
+    Config = QTRANConfig
+    defaults = DEFAULTS
+    cooperative = True
+
+    def __init__(self, setup: Setup[QTRANConfig]) -> None:
+        super().__init__(setup)
+        self.q = Utilities(self)
+        self.joint = CentralCritics(self)
+        self.gap = Value(self.senses.state_size, self.net)  # the paper's V_jt
+        self.target_senses = self.targets.track(self.senses)
+        self.target_q, self.target_joint = (
+            self.targets.track(self.q),
+            self.targets.track(self.joint),
+        )
+        self.q_optimizer = self.optimizer("q", self.senses, self.q, self.joint, self.gap)
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        config, now, taken = self.config, self.senses.unroll(batch).now, self.taken(batch)
+        with torch.no_grad():
+            following = self.target_senses.unroll(batch).next
+            joint = self.encode(self.best(self.target_q(following), following), following)
+            target = config.targets(batch, self.target_joint(following.state, joint)[0, 0])
+        q = self.joint(now.state, self.encode(taken, now))[0, 0]
+        scores, gap = self.q(now), self.gap(now.state)
+        best = self.best(scores, now)
+        with torch.no_grad():
+            best_q = self.joint(now.state, self.encode(best, now))[0, 0]
+        optimal = self.select(scores, best, now).sum(-1) - best_q + gap
+        other = (self.select(scores, taken, now).sum(-1) - q.detach() + gap).clamp(max=0)
+        constraints = config.optimal_coef * optimal.square() + config.other_coef * other.square()
+        self.q_optimizer.step(batch.weighted_mean((q - target).square() + constraints))
+        self.targets.blend()
+        batch.prioritize(q - target)
+        self.log(q=batch.mean(q), constraint_loss=batch.mean(constraints))
+
+    def value(self, scene: Scene) -> Tensor:
+        return self.joint(scene.state, self.encode(self.best(self.q(scene), scene), scene))[0]

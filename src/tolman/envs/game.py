@@ -1,0 +1,231 @@
+"""A game of several agents as one Gymnasium environment, so that copies and workers can step it.
+
+Its observation holds each role's arrays, with an agent axis, and what has just happened to each
+agent. `seats.py` makes streams of that again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from tolman.core import cast
+from tolman.core.config import EnvConfig
+from tolman.core.errors import UsageError
+from tolman.core.spaces import Arrays, Space, Tree
+from tolman.core.spec import MASK_KEY, Column
+from tolman.envs.masks import find_mask, flatten_mask
+from tolman.envs.zoo import is_turn_based
+
+IDLE, DECIDING, TRUNCATED, TERMINATED = range(4)  # an agent's status after a step
+STATUS, REWARDS, RETURNS = "status", "rewards", "returns"
+
+Outcome = tuple[Arrays, float, bool, bool, dict[str, Any]]
+
+
+def key(role: str, column: str) -> str:
+    return f"{role}:{column}"
+
+
+def _boxes(columns: Mapping[str, Column]) -> spaces.Dict:
+    """Only shapes and dtypes matter here. Each agent's own space keeps its bounds."""
+    pairs = columns.items()
+    return spaces.Dict(
+        [(name, spaces.Box(0, 1, shape, kind.type)) for name, (shape, kind) in pairs]
+    )
+
+
+def _state_space(env: Any) -> Space | None:
+    """None unless `state()` works. A missing `state_space` is made from what that returns."""
+    try:
+        state = env.state()
+    except (AttributeError, NotImplementedError, TypeError):  # the last: a plain attribute
+        return None
+    if isinstance(space := getattr(env, "state_space", None), spaces.Space):
+        return space
+    if state is not None and (array := np.asarray(state)).dtype.kind in "biuf":
+        pixels = array.dtype == np.uint8
+        return (
+            spaces.Box(0, 255, array.shape, np.uint8)
+            if pixels
+            else spaces.Box(-np.inf, np.inf, array.shape)
+        )
+    return None
+
+
+class Game(gym.Env[Any, Any]):
+    """A step is a joint step, or one turn. Its reward is the mean over all the agents."""
+
+    def __init__(self, env: Any, config: EnvConfig, joint: bool, limit: int | None) -> None:
+        """`joint` is for an algorithm that learns from whole teams."""
+        self.env, self._limit, self._turns = env, limit, is_turn_based(env)
+        self.metadata = getattr(env, "metadata", {})
+        self._agents = {str(agent): agent for agent in env.possible_agents}
+        both = {x: (env.observation_space(a), env.action_space(a)) for x, a in self._agents.items()}
+        masked = config.masks and self._gives_masks([seen for seen, _ in both.values()])
+        self.cast = cast.assign(both, config, self._turns, masked, joint)
+        self.state_space = _state_space(env) if joint and config.state else None
+        self._state = Tree(self.state_space, "state").leaves if self.state_space is not None else []
+        everyone = (len(both),)
+        columns: dict[str, Column] = {STATUS: (everyone, np.dtype(np.int8))}
+        columns |= dict.fromkeys((REWARDS, RETURNS), (everyone, np.dtype(np.float64)))
+        columns |= {leaf.name: (leaf.shape, leaf.dtype) for leaf in self._state}
+        actions: dict[str, Column] = {}
+        for role, spec in self.cast.specs.items():
+            size = len(spec.names)
+            for table, tree in ((columns, spec.observations), (actions, spec.actions)):
+                table |= {key(role, x.name): ((size, *x.shape), x.dtype) for x in tree.leaves}
+            if spec.masked:
+                columns[key(role, "mask")] = (size, spec.mask_size), np.dtype(bool)
+        self.observation_space, self.action_space = _boxes(columns), _boxes(actions)
+        self._row = {name: np.zeros(*column) for name, column in columns.items()}
+        self._index = {self._agents[name]: index for index, name in enumerate(self.cast.names)}
+        self._blanks = [
+            (x, name.endswith(":mask")) for name, x in self._row.items() if name != RETURNS
+        ]
+        self._steps = 0
+
+    @property
+    def render_mode(self) -> str | None:
+        return getattr(self.env, "render_mode", None)
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        getattr(self.env, "unwrapped", self.env).render_mode = mode
+
+    def _gives_masks(self, observation_spaces: list[Space]) -> bool:
+        result = self.env.reset(seed=0)
+        if not self._turns and not (isinstance(result, tuple) and len(result) == 2):
+            raise UsageError("A parallel environment's reset must return (observations, infos).")
+        infos = self.env.infos if self._turns else result[1]
+        inside = (isinstance(x, spaces.Dict) and MASK_KEY in x.spaces for x in observation_spaces)
+        beside = (find_mask(None, x) is not None for x in infos.values() if isinstance(x, Mapping))
+        return any(inside) or any(beside)
+
+    def _clear(self) -> None:
+        for array, blank in self._blanks:
+            array.fill(blank)
+        self._info: dict[str, Any] = {}
+
+    def _find(self, agent: Any) -> int:
+        if agent not in self._index:
+            raise ValueError(f"{agent!r} is not among possible_agents")
+        return self._index[agent]
+
+    def _write(self, agent: Any, status: int, observation: Any, info: Any) -> None:
+        self._row[STATUS][self._find(agent)] = status
+        self._info.update(info or {})
+        if observation is None:
+            if status == TERMINATED:  # nothing is bootstrapped from it
+                return
+            raise ValueError(f"there is no observation for {agent}")
+        role, place = self.cast.places[str(agent)]
+        spec = self.cast.specs[role]
+        try:
+            for leaf in spec.observations.leaves:
+                if np.shape(value := leaf.pick(observation)) != leaf.shape:
+                    raise ValueError(
+                        f"{leaf.name} has shape {np.shape(value)}, but its space says {leaf.shape}"
+                    )
+                self._row[key(role, leaf.name)][place] = value
+            if spec.masked and (mask := find_mask(observation, info)) is not None:
+                if (flat := flatten_mask(mask, spec.actions, spec.mask_size)).any():
+                    self._row[key(role, "mask")][place] = flat
+                elif status == DECIDING:
+                    raise ValueError("the mask leaves no legal action")
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"for {agent}, {error}") from None
+
+    def _finish(self) -> Outcome:
+        row = self._row
+        row[RETURNS] += row[REWARDS]
+        over = DECIDING not in row[STATUS]
+        terminal = over and TRUNCATED not in row[STATUS]
+        if self._state:
+            with suppress(Exception if terminal else ()):  # a finished game may have none
+                state = self.env.state()
+                for leaf in self._state:
+                    row[leaf.name][...] = leaf.pick(state)
+        self._info.pop(MASK_KEY, None)
+        return row, float(row[REWARDS].mean()), terminal, over and not terminal, self._info
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Arrays, dict[str, Any]]:
+        self._clear()
+        self._steps, self._row[RETURNS][:] = 0, 0
+        result = self.env.reset(seed=seed)
+        if self._turns:
+            self._next_turn()
+        else:
+            for agent in self.env.agents:
+                self._write(agent, DECIDING, result[0].get(agent), result[1].get(agent))
+        row, _, *ends, info = self._finish()
+        if any(ends):
+            raise ValueError("no agent is in play after reset")
+        return row, info
+
+    def step(self, action: Arrays) -> Outcome:
+        chosen = {}
+        for index in np.flatnonzero(self._row[STATUS] == DECIDING).tolist():
+            role, place = self.cast.places[name := self.cast.names[index]]
+            tree = self.cast.specs[role].actions
+            parts = {leaf.name: action[key(role, leaf.name)] for leaf in tree.leaves}
+            chosen[self._agents[name]] = tree.row(parts, place)
+        self._clear()
+        self._steps += 1
+        if self._turns:
+            self.env.step(*chosen.values())
+            self._next_turn()
+        else:
+            self._joint_step(chosen)
+        return self._finish()
+
+    def _joint_step(self, actions: dict[Any, Any]) -> None:
+        observations, rewards, terminated, truncated, infos = self.env.step(actions)
+        playing, cut = self.env.agents, self._steps == self._limit
+        for agent, reward in rewards.items():
+            self._row[REWARDS][self._find(agent)] = reward
+        for agent in dict.fromkeys([*actions, *playing]):
+            if terminated.get(agent) or (agent not in playing and not truncated.get(agent)):
+                status = TERMINATED
+            else:
+                status = TRUNCATED if cut or truncated.get(agent) else DECIDING
+            if agent in actions or status == DECIDING:
+                self._write(agent, status, observations.get(agent), infos.get(agent))
+
+    def _next_turn(self) -> None:
+        """`last` gives what an agent has earned since its own previous move."""
+        env = self.env
+        for _ in range(len(self._index) + 1):
+            if not env.agents:
+                return
+            agent, (observation, reward, terminated, truncated, info) = (
+                env.agent_selection,
+                env.last(),
+            )
+            self._row[REWARDS][self._find(agent)] = reward
+            if not (terminated or truncated):
+                break
+            self._write(agent, TERMINATED if terminated else TRUNCATED, observation, info)
+            env.step(None)
+        else:
+            raise ValueError(f"{agent} is finished, but stays in agents after step(None)")
+        if self._steps != self._limit:
+            self._write(agent, DECIDING, observation, info)
+            return
+        for agent in env.agents:
+            self._row[REWARDS][self._find(agent)] = env._cumulative_rewards[agent]
+            status = TERMINATED if env.terminations[agent] else TRUNCATED
+            self._write(agent, status, env.observe(agent), env.infos[agent])
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self) -> None:
+        getattr(self.env, "close", lambda: None)()

@@ -1,0 +1,119 @@
+"""PettingZoo's registry, and the three interfaces through which several agents can come."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+
+from tolman.core.errors import missing_extra
+from tolman.core.spec import MASK_KEY
+
+NAMESPACES = ("atari", "butterfly", "classic", "mpe", "sisl")
+
+
+class ZooSpec(EnvSpec):
+    """An entry of PettingZoo's registry, which `gym.make` cannot build."""
+
+
+def _registries(env_id: str) -> list[dict[str, Any]]:
+    namespace = env_id.rpartition("/")[0]
+    needed = ["pettingzoo", "mpe2"] if namespace == "mpe" else ["pettingzoo"]
+    if not all(map(find_spec, needed)):
+        if namespace in NAMESPACES:
+            raise missing_extra(env_id, "multiagent")
+        return []
+    zoo, *_ = map(importlib.import_module, [*needed, *filter(find_spec, ["mpe2"])])
+    return [zoo.parallel_registry, zoo.aec_registry]
+
+
+def zoo_ids(env_id: str) -> list[str]:
+    return [name for registry in _registries(env_id) for name in registry]
+
+
+def find_in_zoo(env_id: str) -> ZooSpec | None:
+    """The parallel form if there is one. The version may be left out, or written as in `_v4`."""
+    wanted = re.sub(r"_v(?=\d+$)", "-v", env_id)
+    for registry in _registries(env_id):
+        found = [x for x in registry.values() if wanted in (x.id, x.id.rpartition("-v")[0])]
+        if found:
+            spec = max(found, key=lambda x: x.version or 0)
+            limit = {} if spec.max_cycles is None else {"max_cycles": spec.max_cycles}
+            return ZooSpec(spec.id, spec.entry_point, kwargs=limit | spec.kwargs)
+    return None
+
+
+def is_zoo(env: Any) -> bool:
+    return hasattr(env, "possible_agents")
+
+
+def is_turn_based(env: Any) -> bool:
+    return hasattr(env, "last") and hasattr(env, "observe")
+
+
+def has_tuples(env: Any) -> bool:
+    both = [getattr(env, name, None) for name in ("observation_space", "action_space")]
+    tuples = [space for space in both if isinstance(space, spaces.Tuple)]
+    return len(tuples) == 2 and len(tuples[0]) == len(tuples[1])
+
+
+def pays_each_entry(env: Any) -> bool:
+    """Whether an environment with tuple spaces has a reward for each entry. It takes one step."""
+    _, info = env.reset(seed=0)
+    mask = (info or {}).get(MASK_KEY)
+    env.action_space.seed(0)
+    try:
+        action = env.action_space.sample(tuple(np.asarray(part, np.int8) for part in mask))
+    except (AssertionError, TypeError, ValueError):  # it has no mask, or one of another form
+        action = env.action_space.sample()
+    return np.shape(env.step(action)[1]) == (len(env.action_space),)
+
+
+class TupleAgents:
+    """A Gymnasium environment with one tuple entry for each agent, as a parallel environment."""
+
+    def __init__(self, env: Any) -> None:
+        self.env, self.unwrapped = env, env.unwrapped
+        self.possible_agents = [f"agent_{index}" for index in range(len(env.action_space))]
+        self.agents: list[str] = []
+        self._last: dict[str, Any] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("render", "render_mode", "metadata", "close"):
+            raise AttributeError(name)
+        return getattr(self.env, name)
+
+    def observation_space(self, agent: str) -> Any:
+        return self.env.observation_space[self.possible_agents.index(agent)]
+
+    def action_space(self, agent: str) -> Any:
+        return self.env.action_space[self.possible_agents.index(agent)]
+
+    def _by_agent(self, values: Any) -> dict[str, Any]:
+        """One value for all, or one each."""
+        each = values if isinstance(values, tuple | list) or np.ndim(values) else None
+        listed = [values] * len(self.possible_agents) if each is None else each
+        pairs = zip(self.possible_agents, listed, strict=True)
+        return {name: value for name, value in pairs if name in self.agents}
+
+    def _infos(self, info: Any) -> dict[str, Any]:
+        masks = self._by_agent((info or {}).get(MASK_KEY))
+        return {name: {**(info or {}), MASK_KEY: mask} for name, mask in masks.items()}
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+        observations, info = self.env.reset(seed=seed)
+        self.agents = list(self.possible_agents)
+        return self._by_agent(observations), self._infos(info)
+
+    def step(self, actions: dict[str, Any]) -> tuple[Any, ...]:
+        self._last = self._last | actions  # a tuple needs the finished ones too
+        *outcome, info = self.env.step(tuple(self._last[name] for name in self.possible_agents))
+        observations, rewards, terminated, truncated = map(self._by_agent, outcome)
+        infos = self._infos(info)
+        self.agents = [name for name in self.agents if not (terminated[name] or truncated[name])]
+        return observations, rewards, terminated, truncated, infos

@@ -1,0 +1,58 @@
+"""Refuse an algorithm, environment and settings that cannot work together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from tolman.acting.choosers import Sample
+from tolman.acting.exploration import Explore
+from tolman.acting.perturbation import Perturb
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.core import registry
+from tolman.core.cast import Cast
+from tolman.core.config import ExploreConfig
+from tolman.core.errors import UsageError
+from tolman.training.settings import Recipe
+
+
+def check(recipe: Recipe, setups: Mapping[str, Setup[Any]]) -> None:
+    config, name = recipe.config, recipe.entry.name
+    cast = Cast({role: setup.spec for role, setup in setups.items()})
+    needs = {kind for setup in setups.values() for kind in setup.layout.kinds()}
+    fits = registry.fitting(needs, len(cast.teams), cast.turn_based)
+    if cast.names:  # the names that are meant for games say enough
+        fits = [x for x in fits if registry.find(x).family == "multi-agent"]
+
+    def refusal(problem: str) -> UsageError:
+        others = "; and any single-agent one that takes these actions" * bool(cast.names)
+        return UsageError(f"{name} {problem}. Algorithms that fit: {', '.join(fits)}{others}.")
+
+    if config.algo.joint and cast.turn_based:
+        raise refusal("learns from agents that act at once, and these take turns")
+    if len(cast.teams) > 1 and recipe.algorithm.cooperative:
+        raise refusal(f"needs one cooperative team, and there are {' and '.join(cast.teams)}")
+    for setup in setups.values():
+        lacking = setup.layout.kinds() - set(recipe.entry.actions or recipe.algorithm.action_kinds)
+        if lacking == {"unbounded"}:
+            unbounded = ", ".join(setup.layout.unbounded()[:8])
+            raise refusal(f"needs finite action bounds, and {unbounded} has none")
+        if lacking:
+            raise refusal(f"cannot take the {min(lacking)} actions of {setup.spec.action_space}")
+    if config.explore.pool and (config.algo.joint or len(cast.teams) < 2):
+        raise UsageError("explore.pool needs independent learners, and two teams or more.")
+    if config.algo.joint and config.explore.curiosity:
+        raise UsageError(f"{name} learns from whole teams, so explore.curiosity cannot apply.")
+
+
+def check_parts(recipe: Recipe, algorithm: Algorithm[Any]) -> None:
+    """Refuse settings that this algorithm would silently ignore."""
+    config, name = recipe.config, recipe.entry.name
+    if (config.algo.switch_cost or config.algo.reversal_cost) and algorithm.actions.continuous:
+        raise UsageError("algo.switch_cost and algo.reversal_cost are for discrete actions.")
+    for field in (*Explore.settings, *Perturb.settings, *Sample.settings):
+        changed = getattr(config.explore, field) != getattr(ExploreConfig, field)
+        if changed and field not in algorithm.policy.chooser.settings:
+            raise UsageError(f"{name} explores in another way, so explore.{field} cannot apply.")
+    if config.net.noisy and "log_prob" in algorithm.policy.stored_columns:
+        raise UsageError(f"{name} compares action probabilities, which net.noisy would falsify.")
