@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 
 import tolman
 from tests.toy_runs import TINY, Counter, recording, train, weights
@@ -192,3 +193,67 @@ def test_it_saves_when_the_program_ends_without_closing_it():
     )
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
     assert tolman.load("run").steps == 5
+
+
+def test_sigterm_saves_before_the_program_ends():
+    program = (
+        "import os, signal, tolman; from gymnasium.spaces import Box\n"
+        "learner = tolman.OnlineAgent('ddpg', Box(0, 1, (1,)), Box(0, 1, (1,)), out='run')\n"
+        "for _ in range(6): learner.step([0.5], 1.0, False, False)\n"
+        "os.kill(os.getpid(), signal.SIGTERM); signal.pause()"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 143
+    assert tolman.load("run").steps == 5
+
+
+def test_its_greedy_agent_keeps_its_memory_between_calls():
+    with online("dqn", env__stack=2) as learner:
+        learner.agent.act([50])
+        after_fifty = learner.agent.q_values([0])
+        learner.agent.reset()
+        assert not np.allclose(learner.agent.q_values([0]), after_fifty)
+        with pytest.raises(tolman.UsageError, match="belongs to an OnlineAgent"):
+            learner.agent.evaluate()
+
+
+def test_a_restart_drops_old_limits_and_tells_of_old_schedules(capsys):
+    with online(max_episodes=2) as learner:
+        drive(learner, Counter(), 6)
+        assert learner.finished
+    with online(steps=6400) as learner:
+        assert not learner.finished
+    assert "first plan of 64 steps" in capsys.readouterr().err
+
+
+def test_it_does_not_take_over_a_run_that_has_an_environment():
+    train("ddpg", out="run")
+    with pytest.raises(tolman.UsageError, match="give it as init_from"):
+        online()
+
+
+def test_a_callback_can_close_it():
+    class Close(tolman.Callback):
+        def on_episode(self, run, episode):
+            learner.close()
+
+    learner = online(callbacks=[Close()])
+    drive(learner, Counter(), 3)
+    assert tolman.load("run").steps == 3
+
+
+@pytest.mark.parametrize("patience", [30, 5000])
+def test_cem_passes_over_episodes_that_have_no_step_left_to_learn_from(patience):
+    with online("cem", algo__episodes=1, algo__patience=patience) as learner:
+        learner.step([0])
+        learner.reset()
+        drive(learner, Counter(length=32), 130)
+    assert learner.updates
+
+
+def test_fractions_are_not_silently_cut_to_fit_an_integer_space():
+    image = spaces.Box(0, 255, (2,), np.uint8)
+    learner = tolman.OnlineAgent("dqn", image, spaces.Discrete(2), **SETTINGS)
+    for observation in (np.array([0.2, 0.9]), np.array([300, 0])):
+        with pytest.raises(tolman.UsageError, match="whole numbers"):
+            learner.step(observation)
+    learner.close()

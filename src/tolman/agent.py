@@ -61,8 +61,8 @@ class Agent:
     @property
     def _algorithm(self) -> Algorithm[Any]:
         (algorithm, *others) = self._model.algorithms.values()
-        if others or algorithm.setup.spec.agents:
-            raise UsageError("This run has several agents; only `evaluate` can play it.")
+        if others or algorithm.setup.spec.agents or algorithm.setup.spec.names:
+            raise UsageError("This is for one agent, and the run has several.")
         return algorithm
 
     def reset(self, rows: Sequence[int] | Sequence[bool] | Array | None = None) -> None:
@@ -133,8 +133,12 @@ class Agent:
         self, observation: Any, action: Any = None, mask: Any = None, *, target: bool = False
     ) -> Any:
         """The value of `action`; or of every choice, laid out as a mask, with -inf if illegal."""
-        algorithm = self._algorithm
         moment, batched = self._moment(observation, mask)
+        q = self._q_values(self._algorithm, moment, action, target)
+        return q if batched else q[0] if action is None else float(q[0])
+
+    @staticmethod
+    def _q_values(algorithm: Algorithm[Any], moment: Moment, action: Any, target: bool) -> Array:
         setup = algorithm.setup
         if action is not None:
             vectors = setup.layout.vector(as_batch(setup.spec.actions, action)[0])
@@ -142,13 +146,13 @@ class Agent:
             if len(vectors) not in (1, size):
                 raise UsageError(f"There are {len(vectors)} actions for {size} observations.")
             vectors = np.broadcast_to(vectors, (size, vectors.shape[1]))
-            q = self._raw(algorithm.q_values(moment, to_device(vectors, setup.device), target))
-            return q if batched else float(q[0])
-        scores = algorithm.q_values(moment, None, target)
-        legal = algorithm.actions.legal(moment.mask)
-        q = self._raw(scores if legal is None else scores.masked_fill(~legal, -torch.inf))
-        q = np.concatenate([q[:, i, :size] for i, size in enumerate(setup.layout.branches)], -1)
-        return q if batched else q[0]
+            q = algorithm.q_values(moment, to_device(vectors, setup.device), target)
+        else:
+            scores = algorithm.q_values(moment, None, target)
+            if (legal := algorithm.actions.legal(moment.mask)) is not None:
+                scores = scores.masked_fill(~legal, -torch.inf)
+            q = torch.cat([scores[:, i, :n] for i, n in enumerate(setup.layout.branches)], -1)
+        return q.cpu().numpy() / algorithm.reward_factor
 
     def _env_source(self, env: Any = None) -> Source:
         if env is None:
@@ -170,14 +174,23 @@ class Agent:
         env: Any = None,
         video: str | os.PathLike[str] | None = None,
         render: bool = False,
+        opponent: str | os.PathLike[str] | None = None,
     ) -> Evaluation:
-        """Play greedy episodes that training has never seen, and report their raw returns."""
+        """Play greedy episodes that training has never seen, and report their raw returns.
+
+        In a game of several teams, `opponent` is "random", "self" or a run; by default the run's.
+        """
         episodes = schema.read(episodes, schema.Count, "episodes")
         seed = seeds.derive_seed(schema.read(seed, schema.Whole, "seed"), "fresh evaluation")
         if render and video is None and not has_screen():
             video = self.run / "videos" / f"eval-{self.steps:010d}.gif"
             warn(f"There is no screen, so the episodes are filmed to {video}")
-        evaluator = Evaluator(self._model, self._env_source(env), episodes)
+        evaluator = Evaluator(
+            self._model,
+            self._env_source(env),
+            episodes,
+            None if opponent is None else os.fspath(opponent),
+        )
         with closing(evaluator), devices.torch_settings(self.config.run.threads or 1):
             if video is not None:
                 with closing(Video(Path(video).expanduser())) as film:
@@ -189,7 +202,7 @@ class Agent:
                 return evaluator.watch(seed, "human", lambda frame, rate: None)
             return evaluator.run(seed)
 
-    def export(self, path: str | os.PathLike[str]) -> Path:
+    def export(self, path: str | os.PathLike[str]) -> Path | dict[str, Path]:
         """Write the greedy policy as ONNX, and check the file against it in ONNX Runtime."""
         from tolman.export.onnx_file import export
 

@@ -13,6 +13,7 @@ from tolman.core import layers, references, yaml_text
 from tolman.core.errors import UsageError
 from tolman.core.layers import Settings
 from tolman.envs.naming import name_env
+from tolman.game_agent import agent_for
 from tolman.runtime import devices
 from tolman.storage import folder as run_folder
 from tolman.storage.checkpoint import MANIFEST
@@ -50,7 +51,7 @@ def _given(algorithm: Any, env: Any, keywords: dict[str, Any]) -> tuple[Settings
 
 def _agent(outcome: launch.Outcome) -> Agent:
     model = outcome.model
-    return Agent(model, outcome.folder, model.updates, outcome.seconds, outcome.source)
+    return agent_for(model, outcome.folder, model.updates, outcome.seconds, outcome.source)
 
 
 def train(
@@ -103,4 +104,4 @@ def load(
     folder = Path(run).expanduser()
     model, saved = reopening.load(folder, checkpoint, devices.choose_device(device), trust)
     root = folder.resolve().parent.parent if (folder / MANIFEST).exists() else folder
-    return Agent(model, root, saved.facts["updates"], saved.facts["seconds"])
+    return agent_for(model, root, saved.facts["updates"], saved.facts["seconds"])

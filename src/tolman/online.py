@@ -18,6 +18,7 @@ from gymnasium import spaces
 from tolman.acting.observations import as_rows
 from tolman.agent import Agent
 from tolman.core import layers, references, yaml_text
+from tolman.core.config import AlgoConfig, Config, EnvConfig
 from tolman.core.errors import RunError, UsageError
 from tolman.core.global_random import seeded_globals
 from tolman.core.layers import Settings
@@ -25,16 +26,18 @@ from tolman.core.spaces import Space
 from tolman.core.spec import AGENT, MASK_KEY, Spec
 from tolman.core.streams import Step
 from tolman.envs.mailbox import Mailbox
+from tolman.envs.source import PER_COPY
 from tolman.runtime import devices
 from tolman.storage import folder as run_folder
 from tolman.training import launch, reopening, signals
 from tolman.training import settings as recipes
 from tolman.training.callbacks import Callback, checked
-from tolman.training.display import Display
+from tolman.training.display import Display, warn
 from tolman.training.settings import Recipe
 from tolman.training.trainer import Trainer
 
-FIXED: Settings = {"env.id": f"{references.LIVE}online", "envs": 1, "workers": 0, "eval.every": 0}
+FIXED: Settings = {"env.id": references.ONLINE, "envs": 1, "workers": 0, "eval.every": 0}
+LIMITS: Settings = dict.fromkeys(("max_episodes", "max_seconds", "target_score"))
 
 
 class OnlineAgent:
@@ -55,18 +58,21 @@ class OnlineAgent:
         callbacks: Iterable[Callback] = (),
         **settings: Any,
     ) -> None:
-        self._spec = _spec(observation_space, action_space, masked)
         file = {} if config is None else yaml_text.read_file(Path(config).expanduser())
         given = _given(layers.flatten(file) | layers.flatten(settings) | {"algorithm": algorithm})
         recipe = recipes.gather({}, given, {"compile": "off"})  # no long pause in a control loop
+        _check(recipe.config)
+        self._spec = _spec(observation_space, action_space, masked, recipe.config.env.masks)
         name = recipe.config.run.name or _default_name(recipe, self._spec)
         self.run = run_folder.location(recipe.config, recipe.entry.name, name).absolute()
         with ExitStack() as stack, seeded_globals(0):
             self._trainer = self._open(stack, recipe, given, checked(callbacks))
+            stack.enter_context(signals.orderly_exit())
             self._stack: ExitStack | None = stack.pop_all()
         self._session, self._note_keys = self._trainer.session, self._trainer.source.notes
         self._sums = self._note_keys.blank()
-        self._starting, self._sound = True, True
+        self._starting, self._sound, self._stepping, self._closing = True, True, False, False
+        self._agent = Agent(self._session.model, self.run, 0, 0.0)
         leaves = self._spec.actions.leaves
         self._action = {x.name: np.clip(0, x.low, x.high).astype(x.dtype)[None] for x in leaves}
         atexit.register(self.close)
@@ -80,9 +86,18 @@ class OnlineAgent:
             run_folder.read_description(self.run)
             stack.enter_context(run_folder.locked(self.run, new=False))
             again = {k: v for k, v in given.items() if v is not None and k not in layers.PLACEMENT}
-            stored = str(yaml_text.read_file(self.run / "config.yaml").get("algorithm"))
-            again["algorithm"] = references.rebind(stored, recipe.config.run.algorithm)
-            recipe, trained = reopening.recipe_to_resume(self.run, again)
+            stored = layers.flatten(yaml_text.read_file(self.run / "config.yaml"))
+            if stored.get("env.id") != references.ONLINE:
+                raise UsageError(
+                    f"{self.run} was trained in {stored.get('env.id')}. To go on from its weights, "
+                    "give it as init_from, and choose another out."
+                )
+            again["algorithm"] = references.rebind(
+                str(stored.get("algorithm")), recipe.config.run.algorithm
+            )
+            recipe, trained = reopening.recipe_to_resume(self.run, LIMITS | again)
+            if (planned := recipe.config.run.schedule_steps or 0) * 2 <= recipe.config.run.steps:
+                warn(f"{self.run} keeps the schedules of its first plan of {planned:,} steps.")
         else:
             run_folder.refuse_used(self.run)
         if trained is not None and trained.specs[AGENT].to_json() != self._spec.to_json():
@@ -129,7 +144,10 @@ class OnlineAgent:
     @property
     def agent(self) -> Agent:
         """An `Agent` on the live weights, for greedy actions, values and export."""
-        return Agent(self._session.model, self.run, self.updates, self._session.record.seconds)
+        agent = self._agent  # always the same one, as it holds the memory of its episode
+        agent.steps, agent.updates = self.steps, self.updates
+        agent.seconds = self._session.record.seconds
+        return agent
 
     def step(
         self,
@@ -158,12 +176,17 @@ class OnlineAgent:
             raise
         collector = self._session.collector
         with signals.held(), devices.torch_settings(self._trainer.config.run.threads or 1):
-            self._sound = False
-            self._trainer.absorb(collector.receive(steps))
-            self._trainer.chores(endless=True)
-            if not any(ends):
-                self._action = collector.roles[AGENT].decide()[1]
-            self._starting, self._sound = any(ends), True
+            self._sound, self._stepping = False, True
+            try:
+                self._trainer.absorb(collector.receive(steps))
+                self._trainer.chores(endless=True)
+                if not any(ends):
+                    self._action = collector.roles[AGENT].decide()[1]
+                self._starting, self._sound = any(ends), True
+            finally:
+                self._stepping = False
+        if self._closing:
+            self.close()
         return self._spec.actions.row(self._action, 0)
 
     def _read(
@@ -172,7 +195,9 @@ class OnlineAgent:
         spec, ended, keys = self._spec, terminated or truncated, self._note_keys
         if not isinstance(info, Mapping | None):
             raise UsageError(f"info must be a dict, not {info!r:.80}.")
-        if mask is None and info and self._trainer.config.env.masks:
+        if not self._trainer.config.env.masks:
+            mask = None
+        elif mask is None and info:
             mask = info.get(MASK_KEY)
         if mask is not None and not spec.masked:
             raise UsageError("To give masks, make the OnlineAgent with masked=True.")
@@ -204,6 +229,9 @@ class OnlineAgent:
 
     def close(self) -> None:
         """Save, and release the run folder. This also happens when the program exits."""
+        self._closing = True
+        if self._stepping:  # from a callback: the step ends first
+            return
         stack, self._stack = self._stack, None
         if stack is not None:
             atexit.unregister(self.close)
@@ -219,7 +247,7 @@ class OnlineAgent:
         self.close()
 
 
-def _spec(observations: Space, actions: Space, masked: bool) -> Spec:
+def _spec(observations: Space, actions: Space, masked: bool, allowed: bool) -> Spec:
     for name, space in (("observation_space", observations), ("action_space", actions)):
         if not isinstance(space, spaces.Space):
             raise UsageError(f"{name} must be a Gymnasium space, not {space!r:.80}.")
@@ -228,7 +256,7 @@ def _spec(observations: Space, actions: Space, masked: bool) -> Spec:
             raise UsageError("masked is for discrete actions, and these are continuous.")
         return Spec(observations, actions)
     inside = isinstance(observations, spaces.Dict) and MASK_KEY in observations.spaces
-    return Spec(observations, actions, masked or inside)
+    return Spec(observations, actions, allowed and (masked or inside))
 
 
 def _given(settings: Settings) -> Settings:
@@ -238,10 +266,19 @@ def _given(settings: Settings) -> Settings:
             raise UsageError(
                 f"An OnlineAgent has only its caller's simulator, so {name} must be {FIXED[name]}."
             )
-    for name in ("replay.hindsight", "eval.video_from"):
-        if settings.get(name) not in (None, 0, "0"):
-            raise UsageError(f"{name} needs an environment, and an OnlineAgent has none.")
     return settings | FIXED
+
+
+def _check(config: Config[AlgoConfig]) -> None:
+    wrapping = [f"env.{x}" for x in PER_COPY if getattr(config.env, x) != getattr(EnvConfig, x)]
+    others = {
+        "replay.hindsight": config.replay.hindsight,
+        "eval.video_from": config.eval.video_from is not None,
+    }
+    for name in [*wrapping, *(name for name, asked in others.items() if asked)]:
+        raise UsageError(f"{name} needs an environment, and an OnlineAgent has none.")
+    if config.algo.joint:
+        raise UsageError(f"An OnlineAgent is one agent, and {config.run.algorithm} is for teams.")
 
 
 def _default_name(recipe: Recipe, spec: Spec) -> str:

@@ -1,6 +1,12 @@
 """Every registered name's entry in the contract suite."""
 
-from tests.algorithms.oracles import actor_critic, distributional, policy_gradient, q_learning
+from tests.algorithms.oracles import (
+    actor_critic,
+    distributional,
+    policy_gradient,
+    q_learning,
+    teams,
+)
 from tolman.testing import Contract
 
 # The probe's known values are those of the greedy policy, without an entropy bonus.
@@ -16,6 +22,8 @@ NATURAL = {"algo.max_kl": 0.05, "algo.cg_iterations": 4}
 WIDE = {"explore.sigma_start": 1, "explore.sigma_end": 0.5, "algo.actor_lr_scale": 0.2}
 NO_CRITIC = {"values": "It has no value function."}
 THROUGH_V = {"next mask": "It bootstraps from a value network, which reads no mask."}
+MIXER, CONSTRAINTS = {"algo.mixer_hidden": 16}, {"algo.optimal_coef": 0.7, "algo.other_coef": 1.9}
+RIVALS = {"env.teams": {"scouts": "scout_*", "towers": "tower_0"}}
 
 CONTRACTS = {
     contract.algorithm: contract
@@ -57,5 +65,17 @@ CONTRACTS = {
         Contract("fqf", distributional.fqf, {"algo.fractions": 5}, KAPPA),
         Contract("rainbow", distributional.rainbow),
         Contract("pqn", q_learning.pqn, probe_settings=NEAR_GREEDY),
+        Contract("independent-q", q_learning.double_dqn),
+        Contract("ippo", policy_gradient.ppo, oracle_settings=ENTROPY),
+        Contract("vdn", teams.vdn, MIXER, {}, NEAR_GREEDY),
+        Contract("qmix", teams.qmix, MIXER),
+        Contract("qatten", teams.qatten, MIXER),
+        Contract("qplex", teams.qplex, MIXER),
+        Contract("qtran-base", teams.qtran_base, oracle_settings=CONSTRAINTS),
+        Contract("qtran-alt", teams.qtran_alt, oracle_settings=CONSTRAINTS),
+        Contract("maddpg", teams.maddpg, {}, LOGITS | RIVALS, WIDE),
+        Contract("masac", teams.masac, {}, RIVALS | {"algo.alpha": 0.7}, FIXED_COLD),
+        Contract("mappo", teams.mappo, {}, RIVALS | ENTROPY),
+        Contract("coma", teams.coma, {}, ENTROPY, ONE_STEP),
     )
 }

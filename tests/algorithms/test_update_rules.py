@@ -171,3 +171,8 @@ def test_an_agent_without_a_critic_says_so_and_still_collects():
         agent.values([0])
     with tolman.Collector(Counter, agent) as collector:
         assert collector.collect(steps=4).values is None
+
+
+def test_targets_that_a_borrowed_run_lacks_start_equal_to_their_networks():
+    agent = train("ddpg", steps=1, init_from=train("dpg").run)
+    assert agent.q_values([1], target=True) == pytest.approx(agent.q_values([1]))

@@ -86,3 +86,21 @@ def test_fixing_an_argument_keeps_the_table_of_the_others():
 def test_a_faulty_declaration_is_refused(build, message):
     with pytest.raises(UsageError, match=message):
         build()
+
+
+def test_a_misspelt_part_of_a_mask_is_refused():
+    with pytest.raises(ValueError, match="has a part 'sell'"):
+        flatten_mask({"function": [1, 1], "sell": np.ones(8)}, Tree(SPACE, "action"), 13)
+
+
+@pytest.mark.parametrize(
+    ("functions", "starved"), [([1, 0], False), ([1, 1], True), ([0, 0], True)]
+)
+def test_an_argument_needs_a_legal_choice_only_if_a_legal_function_uses_it(functions, starved):
+    mask = flatten_mask({"function": functions, "cell": np.zeros(8)}, Tree(SPACE, "action"), 13)
+    assert ActionLayout(Tree(SPACE, "action")).starved(mask) == starved
+
+
+def test_spaces_with_other_tables_differ():
+    assert StructuredActions({"go": ["pace", "cell"], "wait": []}, SPACE.arguments) != SPACE
+    assert StructuredActions(SPACE.functions, {"pace": 3, "cell": (4, 2)}) != SPACE

@@ -29,7 +29,7 @@ def as_batch(tree: Tree, value: Any) -> tuple[Arrays, bool]:
         try:
             given = leaf.pick(value)
             array = np.asarray(given, leaf.dtype)
-        except (KeyError, IndexError, TypeError, ValueError, OverflowError) as error:
+        except (KeyError, IndexError, TypeError, ValueError, OverflowError, RuntimeError) as error:
             hint = " `reset` returns (observation, info)." * isinstance(value, tuple)
             raise UsageError(f"{leaf.name} does not fit {leaf.space}: {error!r}.{hint}") from None
         lead = array.shape[: max(array.ndim - len(leaf.shape), 0)]
@@ -40,7 +40,7 @@ def as_batch(tree: Tree, value: Any) -> tuple[Arrays, bool]:
             )
         if array.dtype.kind == "f" and not (np.abs(array) <= np.finfo(np.float32).max).all():
             raise UsageError(f"{leaf.name} holds a NaN or an infinite value.")
-        if leaf.categorical and (array != np.asarray(given)).any():
+        if leaf.dtype.kind != "f" and (array != np.asarray(given)).any():
             raise UsageError(f"{leaf.name} must hold whole numbers of {leaf.space}.")
         if leaf.categorical and ((array < leaf.low) | (array > leaf.high)).any():
             raise UsageError(f"{leaf.name} holds a value outside {leaf.space}.")

@@ -12,14 +12,16 @@ import numpy as np
 
 from tolman.core import registry
 from tolman.core.actions import ActionLayout
-from tolman.core.config import NetConfig
+from tolman.core.cast import Cast
+from tolman.core.config import EnvConfig, NetConfig
 from tolman.core.global_random import seeded_globals
 from tolman.core.inputs import IMAGES, LAYERS, Input, cnn_kind, plan_inputs
 from tolman.core.spaces import Array, Leaf, Space
-from tolman.core.spec import AGENT, MASK_KEY, Spec
-from tolman.core.streams import Env
+from tolman.core.spec import MASK_KEY, Spec
+from tolman.core.streams import GAME, Env
 from tolman.envs.atari_ids import is_atari
 from tolman.envs.copy import construct
+from tolman.envs.game import Game
 from tolman.envs.masks import find_mask, mask_method
 from tolman.envs.source import Source, time_limit
 
@@ -36,6 +38,7 @@ class Report:
     actions: str
     masks: bool
     algorithms: list[str]
+    agents: list[str]  # the roles and teams of a game
     steps: int = 0
     steps_per_second: float = 0.0
     episodes: int = 0
@@ -112,27 +115,40 @@ def _inspect(leaf: Leaf, values: Array, step: int, errors: Problems, warnings: P
         )
 
 
+def _describe(
+    env: Env, layouts: dict[str, ActionLayout], config: EnvConfig, net: NetConfig
+) -> Report:
+    """In a game, each fact is led by its role."""
+    cast, inputs, facts = Cast(env.specs), {}, []
+    for role, spec in env.specs.items():
+        layout, lead = layouts[role], f"{role}: " * env.is_game
+        for part in plan_inputs(spec.observations, config, layout.grids.values()):
+            inputs[lead + part.leaf.name] = _encoding(part, config.stack, net)
+        parts = [f"{layout.continuous} continuous"] * bool(layout.continuous)
+        choices = " x ".join(map(str, layout.branches))
+        parts += [f"{choices} discrete choices"] * bool(layout.branches)
+        texts = _brief(spec.observation_space), _brief(spec.action_space), " and ".join(parts)
+        facts.append([lead + text for text in texts])
+    seen, acted, actions = map("; ".join, zip(*facts, strict=True))
+    needs = {kind for layout in layouts.values() for kind in layout.kinds()}
+    fits = registry.fitting(needs, len(cast.teams), cast.turn_based)
+    masked = any(spec.masked for spec in env.specs.values())
+    return Report(seen, acted, inputs, actions, masked, fits, cast.lines() if env.is_game else [])
+
+
 def check(source: Source, net: NetConfig, steps: int) -> Report:
     errors: Problems = {}
     warnings: Problems = {}
     with seeded_globals(0), closing(_open(source, errors, warnings)) as env:
-        spec, config = next(iter(env.specs.values())), source.config
-        layout = ActionLayout(spec.actions, config.control, config.fixed)
-        inputs = plan_inputs(spec.observations, config, layout.grids.values())
-        parts = [f"{layout.continuous} continuous"] * bool(layout.continuous)
-        choices = " x ".join(map(str, layout.branches))
-        parts += [f"{choices} discrete choices"] * bool(layout.branches)
-        report = Report(
-            _brief(spec.observation_space),
-            _brief(spec.action_space),
-            {part.leaf.name: _encoding(part, config.stack, net) for part in inputs},
-            " and ".join(parts),
-            spec.masked,
-            registry.fitting(layout.kinds()),
-        )
-        if unbounded := layout.unbounded():
+        config = source.config
+        layouts = {
+            x: ActionLayout(spec.actions, config.control, config.fixed)
+            for x, spec in env.specs.items()
+        }
+        report = _describe(env, layouts, config, net)
+        if unbounded := [name for layout in layouts.values() for name in layout.unbounded()]:
             warnings["bounds"] = f"{', '.join(unbounded[:8])} has no finite bounds."
-        _play(env, spec, layout, steps, report, errors, warnings)
+        _play(env, layouts, steps, report, errors, warnings)
     if report.episodes == 0 and "mask" not in errors:
         warnings["ends"] = f"No episode ended in {report.steps:,} steps."
     report.errors, report.warnings = list(errors.values()), list(warnings.values())
@@ -143,6 +159,8 @@ def _open(source: Source, errors: Problems, warnings: Problems) -> Env:
     if not source.is_single():
         return source.for_training(1, 0, 0, print)
     single = construct(source.single, 0)
+    if isinstance(single, Game):  # it checks each agent's shapes and masks itself
+        return source.copies_of(single, source.single, 1)
     if time_limit(single) is None and not is_atari(single.unwrapped.spec):
         warnings["limit"] = (
             "There is no time limit. If a poor policy can go on for ever, set env.time_limit."
@@ -152,8 +170,7 @@ def _open(source: Source, errors: Problems, warnings: Problems) -> Env:
 
 def _play(
     env: Env,
-    spec: Spec,
-    layout: ActionLayout,
+    layouts: dict[str, ActionLayout],
     steps: int,
     report: Report,
     errors: Problems,
@@ -161,43 +178,49 @@ def _play(
 ) -> None:
     random, spent = np.random.default_rng(0), 0.0
     running, returns, rewards = np.zeros(env.streams), [], set()
-    starts = []
+    starts, scored = [], GAME if env.is_game else next(iter(layouts))
     for _ in range(2):
-        step = env.reset(0)[AGENT]
-        assert step.deciding is not None
-        starts.append([array.tobytes() for array in step.deciding.seen.values()])
+        step = env.reset(0)
+        waiting = [rows for x in step.values() if (rows := x.deciding) is not None]
+        starts.append([array.tobytes() for rows in waiting for array in rows.seen.values()])
     if starts[0] != starts[1]:
         warnings["seed"] = (
             "reset ignores its seed. Call super().reset(seed=seed) and use self.np_random."
         )
     while report.steps < steps and spent < MAX_SECONDS:
-        rows, ended = step.deciding, step.ended
-        assert rows is not None
-        for arrived in (rows, ended) if ended else (rows,):
-            for leaf in spec.observations.leaves:
-                _inspect(leaf, arrived.seen[leaf.name], report.steps, errors, warnings)
-            if report.steps and not np.isfinite(arrived.reward).all():
-                errors.setdefault(
-                    "reward", f"The reward is NaN or infinite at step {report.steps}."
-                )
-            rewards |= set(arrived.reward.tolist()) if report.steps else set()
-        mask = rows.seen.get("mask")
-        if mask is not None and layout.starved(mask).any():
-            errors["mask"] = f"The mask leaves no legal action at step {report.steps}."
+        actions = {}
+        for role, layout in layouts.items():
+            rows, ended = step[role].deciding, step[role].ended
+            assert rows is not None
+            for arrived in (x for x in (rows, ended) if x and len(x.streams)):
+                for leaf in env.specs[role].observations.leaves:
+                    _inspect(leaf, arrived.seen[leaf.name], report.steps, errors, warnings)
+                if report.steps and not np.isfinite(arrived.reward).all():
+                    text = f"The reward is NaN or infinite at step {report.steps}."
+                    errors.setdefault("reward", text)
+                rewards |= set(arrived.reward.tolist()) if report.steps else set()
+            mask = rows.seen.get("mask")
+            if mask is not None and layout.starved(mask).any():
+                errors["mask"] = f"The mask leaves no legal action at step {report.steps}."
+            if len(rows.streams):
+                actions[role] = rows.streams.copy(), layout.random(len(rows.streams), mask, random)
+        if "mask" in errors:
             break
-        actions = layout.random(len(rows.streams), mask, random)
-        acting, began = rows.streams.copy(), time.perf_counter()
-        step = env.step({AGENT: (acting, actions)})[AGENT]
+        rows = step[scored].deciding
+        assert rows is not None
+        acting = rows.streams.copy()
+        began = time.perf_counter()
+        step = env.step(actions)
         spent += time.perf_counter() - began
         report.steps += len(acting)
-        assert step.deciding is not None
+        rows, ended = step[scored].deciding, step[scored].ended
         gained = np.zeros(env.streams)
-        for arrived in (step.deciding, step.ended) if step.ended else (step.deciding,):
+        for arrived in filter(None, (rows, ended)):
             gained[arrived.streams] = arrived.reward
         running[acting] += gained[acting]
-        if step.ended is not None:
-            goes_on = step.ended.game_goes_on
-            over = step.ended.streams if goes_on is None else step.ended.streams[~goes_on]
+        if ended is not None:
+            goes_on = ended.game_goes_on
+            over = ended.streams if goes_on is None else ended.streams[~goes_on]
             returns += running[over].tolist()
             running[over] = 0
     report.steps_per_second, report.episodes = report.steps / (spent or 1), len(returns)

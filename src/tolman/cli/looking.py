@@ -68,6 +68,7 @@ class Check(Command):
         report = check(Source(config.env, NoteKeys()), config.net, self.steps)
         mean = "" if report.random_return is None else f", mean return {report.random_return:.4g}"
         lines = [
+            *report.agents,
             f"Observations: {report.observation_space}",
             *(f"  {name}: {encoding}" for name, encoding in report.inputs.items()),
             f"Actions: {report.action_space}",

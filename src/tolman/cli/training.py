@@ -34,8 +34,9 @@ def _summary(agent: Agent) -> Result:
 class Train(Command):
     """Train an agent in a new run folder.
 
-    ALGO is a name from `tolman list`, or path/file.py:Class. ENV is a Gymnasium id, or a class or
-    function as path/file.py:Name. `tolman train ALGO --help` shows that algorithm's own settings.
+    ALGO is a name from `tolman list`, or path/file.py:Class. ENV is a Gymnasium or PettingZoo id,
+    or a class or function as path/file.py:Name. `tolman train ALGO --help` shows that algorithm's
+    own settings.
     """
 
     usage = "ALGO [ENV]"

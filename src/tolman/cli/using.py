@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from tolman.cli.command import Command, Result
 from tolman.core.errors import UsageError
@@ -33,6 +34,8 @@ class Eval(_OnCheckpoint):
     """Show the episodes in a window; with no screen, film them into the run's videos folder."""
     video: str | None = None
     """Film the episodes to FILE.mp4, FILE.gif, or numbered frames (FILE.png or a folder)."""
+    opponent: str | None = None
+    """Who plays the other teams of a game: random, self, or a run; none: as in training."""
     device: str = "cpu"
     """cpu, cuda or mps."""
 
@@ -41,7 +44,12 @@ class Eval(_OnCheckpoint):
 
         agent = load(positional[0], self.checkpoint, device=self.device, trust=True)
         result = agent.evaluate(
-            self.episodes, seed=self.seed, env=self.env, video=self.video, render=self.render
+            self.episodes,
+            seed=self.seed,
+            env=self.env,
+            video=self.video,
+            render=self.render,
+            opponent=self.opponent,
         )
         lines = [
             f"Mean return {result.mean_return:.6g} (standard deviation {result.std_return:.3g}) "
@@ -59,7 +67,7 @@ class Export(_OnCheckpoint):
     usage = "RUN --to FILE.onnx"
 
     to: str | None = None
-    """The file to write."""
+    """The file to write. Several roles give FILE.ROLE.onnx for each."""
     trust: bool = False
     """Run the code of the user's own algorithm or encoder, if the run has one."""
 
@@ -68,5 +76,9 @@ class Export(_OnCheckpoint):
             raise UsageError("Name the file to write, as in --to policy.onnx.")
         from tolman.api import load
 
-        path = load(positional[0], self.checkpoint, trust=self.trust).export(self.to)
-        return Result({"file": str(path)}, f"Wrote {path}; ONNX Runtime agrees with the agent.")
+        written = load(positional[0], self.checkpoint, trust=self.trust).export(self.to)
+        agrees = "ONNX Runtime agrees with the agent."
+        if isinstance(written, Path):
+            return Result({"file": str(written)}, f"Wrote {written}; {agrees}")
+        files = {role: str(path) for role, path in written.items()}
+        return Result({"files": files}, f"Wrote {', '.join(files.values())}; {agrees}")

@@ -113,8 +113,11 @@ class ActionLayout:
     def starved(self, mask: Array) -> Array:
         """Which masks `[..., size]` leave some learned branch without a legal action."""
         stuck = np.zeros(mask.shape[:-1], bool)
-        for start, size in zip(self.mask_starts, self.branches, strict=True):
-            stuck |= ~mask[..., start : start + size].any(-1)
+        for branch, (start, size) in enumerate(zip(self.mask_starts, self.branches, strict=True)):
+            empty = ~mask[..., start : start + size].any(-1)
+            if self.uses is not None and branch:  # an argument that no legal function uses is free
+                empty &= (mask[..., : len(self.uses)] & self.uses[:, branch]).any(-1)
+            stuck |= empty
         return stuck
 
     def random(self, size: int, mask: Array | None, random: np.random.Generator) -> Arrays:

@@ -14,6 +14,7 @@ from typing import Any
 from tolman.core.errors import UsageError, missing_extra, suggest
 
 LIVE = "python-object:"  # starts the name of an object that no other process can import
+ONLINE = f"{LIVE}online"  # the environment of a run that a simulator drives
 
 given: dict[str, Any] = {}  # the objects passed from Python in this process, by reference
 loading: list[Path] = []  # the users' files that are being imported right now
@@ -64,6 +65,11 @@ def resolve(reference: str) -> Any:
     if reference in given:
         return given[reference]
     place, _, name = reference.rpartition(":")
+    if reference == ONLINE:
+        raise UsageError(
+            "This run belongs to an OnlineAgent, and has no environment. Name one to evaluate in "
+            "(--env), or make the OnlineAgent again to go on learning."
+        )
     if reference.startswith(LIVE):
         raise UsageError(
             f"{name} was a Python object that cannot be imported by name. Pass it again from "

@@ -40,6 +40,12 @@ class StructuredActions(spaces.Dict):
         sizes = {FUNCTION: (len(functions),)} | self.arguments
         super().__init__([(name, spaces.Discrete(math.prod(x))) for name, x in sizes.items()])
 
+    def __repr__(self) -> str:
+        return f"StructuredActions({self.functions}, {self.arguments})"
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, StructuredActions) and repr(self) == repr(other)
+
     @property
     def grids(self) -> dict[str, Grid]:
         """The map size of each spatial argument."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tolman.core.spaces import Array
-from tolman.data.links import FIRST, FLAGS, LAST, STREAM
+from tolman.data.links import FIRST, FLAGS, LAST, NEXT, STREAM
 from tolman.data.store import Store, grown
 
 
@@ -28,11 +28,10 @@ class Fresh:
         """The finished episodes that wait, and the rows stored since the oldest waiting one."""
         ids, links = self._waiting()
         age = self._store.count - int(ids.min(initial=self._store.count))
-        return np.count_nonzero(links[:, FLAGS] & LAST), age
+        return np.count_nonzero(links[:, FLAGS] & (FIRST | LAST) == LAST), age
 
     def take(self, whole_episodes: bool = False) -> tuple[Array, Array, int]:
-        """For each stream that has moved, its first fresh row and the id below which rows are
-        taken; and the length of the longest column.
+        """Each column's first row, the id below which its rows are taken, and the longest length.
 
         A stream's newest row has no outcome yet. It is this rollout's bootstrap and the next one's
         first row. With `whole_episodes`, all the rows of an unfinished episode stay for later.
@@ -45,5 +44,10 @@ class Fresh:
         else:
             self.cursors = self._store.heads.copy()
         streams, starts, sizes = np.unique(links[:, STREAM], return_index=True, return_counts=True)
-        moved = sizes > 1
-        return ids[starts[moved]], self.cursors[streams[moved]], int(sizes.max(initial=1)) - 1
+        acted = (links[:, NEXT] >= 0) & (links[:, FLAGS] & LAST == 0)
+        moved = np.isin(streams, links[acted & (ids < self.cursors[links[:, STREAM]]), STREAM])
+        return (
+            ids[starts[moved]],
+            self.cursors[streams[moved]],
+            int(sizes[moved].max(initial=1)) - 1,
+        )

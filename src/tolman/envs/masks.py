@@ -39,6 +39,8 @@ def flatten_mask(mask: Any, actions: Tree, size: int) -> Array:
         return flat
     if isinstance(actions.space, StructuredActions):  # its arguments need no mask
         given = mask if isinstance(mask, Mapping) else {FUNCTION: mask}
+        if unknown := [name for name in given if name not in actions.space.spaces]:
+            raise ValueError(f"the action mask has a part {unknown[0]!r}, and the action has none")
         mask = {**dict.fromkeys(actions.space.arguments), **given}
     if isinstance(mask, Mapping | tuple) and actions.leaves[0].path:
         return np.concatenate([_leaf_mask(mask, leaf) for leaf in actions.leaves])

@@ -10,14 +10,20 @@ _TASKS = {
     "MoveToBeacon-v0": ("beacon:MoveToBeacon", 120),
     "SparseMaze-v0": ("sparse_maze:SparseMaze", 100),
 }
-_FLIGHTS = ("Takeoff", "Hover", "Landing", "Combined")  # each keeps its own time limit
+_FLIGHTS = {"Takeoff": 150, "Hover": 180, "Landing": 300, "Combined": 450}
 
 
 def register() -> None:
     for name, (place, limit) in _TASKS.items():
         if f"tolman/{name}" not in gym.registry:
             gym.register(f"tolman/{name}", f"tolman.tasks.{place}", max_episode_steps=limit)
-    for task in _FLIGHTS:
+    for task, limit in _FLIGHTS.items():
         if (name := f"tolman/Quadcopter{task}-v0") not in gym.registry:
             single, vector = (f"tolman.tasks.quadcopter:Quadcopter{s}" for s in ("", "s"))
-            gym.register(name, single, vector_entry_point=vector, kwargs={"task": task.lower()})
+            gym.register(
+                name,
+                single,
+                max_episode_steps=limit,
+                vector_entry_point=vector,
+                kwargs={"task": task.lower()},
+            )

@@ -71,8 +71,11 @@ class Quadcopters(VectorEnv[Any, Any, Any]):
 
     metadata = {"render_modes": [], "autoreset_mode": AutoresetMode.NEXT_STEP}
 
-    def __init__(self, num_envs: int = 1, task: str = "hover") -> None:
+    def __init__(
+        self, num_envs: int = 1, task: str = "hover", max_episode_steps: int | None = None
+    ) -> None:
         self.mission, self.num_envs = missions.find(task), num_envs
+        self._limit = max_episode_steps or np.inf  # which can only shorten the task's own
         self.single_observation_space, self.single_action_space = _spaces()
         self.observation_space, self.action_space = (batch_space(x, num_envs) for x in _spaces())
 
@@ -90,7 +93,10 @@ class Quadcopters(VectorEnv[Any, Any, Any]):
         self._flights = np.array(missions.flatten(flights))
         if fresh := int(self._over.sum()):
             self._flights[:, self._over] = missions.start(self.mission, self.np_random, fresh)
-        terminated, truncated = outcome.terminated & live, outcome.truncated & live
+        terminated, truncated = (
+            outcome.terminated & live,
+            (outcome.truncated | (flights.steps >= self._limit)) & live,
+        )
         self._over = terminated | truncated
         info = {"is_success": outcome.success & live, "impact_speed": outcome.impact * live}
         info |= {f"_{key}": live for key in info}

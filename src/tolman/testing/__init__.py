@@ -12,5 +12,6 @@ def test_contract(check, tmp_path):
 from tolman.testing.contract import Contract
 from tolman.testing.oracle import Case, Cell
 from tolman.testing.suite import CHECKS, QUICK
+from tolman.testing.team_cells import TeamCell
 
-__all__ = ["CHECKS", "QUICK", "Case", "Cell", "Contract"]
+__all__ = ["CHECKS", "QUICK", "Case", "Cell", "Contract", "TeamCell"]

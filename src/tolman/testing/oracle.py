@@ -13,7 +13,9 @@ from tolman.algorithms.base import Algorithm
 from tolman.core.spaces import Array, Arrays
 from tolman.data.links import ID, VALID
 from tolman.testing.capture import capture
+from tolman.testing.probes import action_space
 from tolman.testing.subject import Subject, noisy
+from tolman.testing.team_cells import TeamDiary, team_cell
 
 STEPS = 32
 
@@ -39,8 +41,14 @@ class Case:
     """A batch in time order. The real one also has padding, which must count for nothing."""
 
     config: Any  # the algorithm's section
-    cells: list[Cell]
+    cells: list[Any]  # of `Cell`; for a team algorithm, of `TeamCell`
     _algorithm: Algorithm[Any]
+
+    @property
+    def teams(self) -> dict[str, str]:
+        """For a team algorithm, each agent's team. Networks take both in this order."""
+        specs = [member.setup.spec for member in self._algorithm.members.values()]
+        return {name: team for x in specs for name, team in zip(x.names, x.teams, strict=True)}
 
     def _find(self, path: str) -> Any:
         found: Any = self._algorithm
@@ -104,7 +112,15 @@ def _case(subject: Subject, kind: str) -> tuple[Case, dict[str, float]]:
     plain |= (
         {"algo.n_step": 1, "net.noisy": False} if subject.off_policy else {"algo.rollout": STEPS}
     )
-    with subject.bench(lambda: _Diary(noisy(kind)(), entries), plain | {"algo.lr": 0}) as bench:
+
+    def diary() -> Any:
+        return (
+            TeamDiary(action_space(kind), entries)
+            if subject.joint
+            else _Diary(noisy(kind)(), entries)
+        )
+
+    with subject.bench(diary, plain | {"algo.lr": 0, "env.agent_id": False}) as bench:
         bench.collect(STEPS)
         bench.disturb()
         bench.learn()  # on-policy, this prepares the rollout; at a rate of 0, no weight moves
@@ -119,7 +135,9 @@ def _case(subject: Subject, kind: str) -> tuple[Case, dict[str, float]]:
     assert (np.diff(view.cells[ID, 0, places]) > 0).all()
     draws = [x.double().numpy() for x in captured.noise.draws if x.shape[:2] == batch.valid.shape]
     cells = [
-        Cell(
+        team_cell(entry, bench.algorithm, batch, place, [draw[0, place] for draw in draws])
+        if subject.joint
+        else Cell(
             **entry,
             action=batch.action[0, place].double().numpy(),
             extras={name: x[0, place].double().numpy() for name, x in batch.extras.items()},

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import torch
+from gymnasium import spaces
 
 from tolman.agent import Agent
 from tolman.api import load, resume
 from tolman.core import registry
+from tolman.core.cast import ONE_TEAM
 from tolman.core.errors import UsageError
 from tolman.core.layers import Settings
 from tolman.data.links import ACTED, VALID
 from tolman.data.view import RECURRENT
 from tolman.testing.probes import Fork, mixed_observations
-from tolman.testing.subject import HISTORY, MEMORY, STEPS, Subject, noisy
+from tolman.testing.subject import HISTORY, MEMORY, STEPS, Subject
+from tolman.testing.team_probes import ForkTeam
 from tolman.training import weights
 from tolman.training.callbacks import Callback, Run
 
@@ -23,7 +28,7 @@ VALUE_TOLERANCE = 0.2
 def check_spaces(subject: Subject) -> None:
     """Each declared kind of action trains, and any other is refused with those that would fit."""
     for kind in registry.ANY_ACTION:
-        env = noisy(kind, mixed_observations() if kind == subject.hardest_kind else None)
+        env = subject.noisy(kind, mixed_observations() if kind == subject.hardest_kind else None)
         try:
             agent = subject.train(env, {"steps": 48})
         except UsageError as error:
@@ -33,9 +38,15 @@ def check_spaces(subject: Subject) -> None:
         assert kind in subject.kinds, f"{kind} actions are not declared, and were not refused."
         assert agent.updates > 0
         observation, info = agent.make_env().reset(seed=0)
+        space: Any = agent.action_space
+        mask = (
+            {k: x.get("action_mask") for k, x in info.items()}
+            if subject.joint
+            else info.get("action_mask")
+        )
+        space = spaces.Dict({name: space[name] for name in info}) if subject.joint else space
         for sample in (False, True):
-            action = agent.act(observation, info.get("action_mask"), sample=sample)
-            assert agent.action_space.contains(action)
+            assert space.contains(agent.act(observation, mask, sample=sample))
 
 
 class _StopMidEpisode(Callback):
@@ -52,7 +63,7 @@ def assert_same_weights(first: Agent, second: Agent) -> None:
 
 def check_resume(subject: Subject, changes: Settings | None = None) -> None:
     """Stopping, loading and going on gives the same bits; so does evaluating along the way."""
-    env = noisy(subject.hardest_kind)
+    env = subject.noisy(subject.hardest_kind)
     for memory in ({}, MEMORY | HISTORY):
         common = memory | {"steps": 2 * STEPS, "log.every": 2} | (changes or {})
         whole = subject.train(env, common)
@@ -67,7 +78,7 @@ def check_resume(subject: Subject, changes: Settings | None = None) -> None:
 
 def check_acting(subject: Subject) -> None:
     """The recurrent state that acting stored, step by step, is what unrolling a batch gives."""
-    env = noisy(subject.hardest_kind, mixed_observations())
+    env = subject.noisy(subject.hardest_kind, mixed_observations())
     for cell in ("gru", "lstm"):
         with subject.bench(env, MEMORY | HISTORY | {"net.memory": cell}) as bench:
             bench.disturb()
@@ -77,17 +88,22 @@ def check_acting(subject: Subject) -> None:
                 features = algorithm.torso.unroll(algorithm.perceive(view.batch())).now
             size, compared = algorithm.net.memory_size, 0
             for t, b in np.argwhere(view.steps[VALID, 1:] * view.steps[VALID, :-1]):
-                stored = store.columns[RECURRENT][view.cells[ACTED, t + 1, b], :size]
-                np.testing.assert_allclose(features[t, b, -size:], stored, atol=1e-4)
+                now, following = view.cells[ACTED, t : t + 2, b]
+                alive = store.columns["present"][now, :, None] if subject.joint else 1
+                stored = store.columns[RECURRENT][following, ..., :size]
+                np.testing.assert_allclose(
+                    features[t, b, ..., -size:].numpy() * alive, stored, atol=1e-4
+                )
                 compared += 1
             assert compared
 
 
 def check_export(subject: Subject) -> None:
     """`export` itself runs the file beside the agent, and raises if they differ."""
-    env = noisy(subject.hardest_kind, mixed_observations())
+    env = subject.noisy(subject.hardest_kind, mixed_observations())
     agent = subject.train(env, MEMORY | HISTORY | {"steps": 48})
-    assert agent.export(subject.folder / "policy.onnx").stat().st_size
+    agent.export(subject.folder / "policy.onnx")
+    assert len(list(subject.folder.glob("policy*.onnx"))) == len(agent._model.policies)
 
 
 def check_learning(subject: Subject) -> None:
@@ -106,10 +122,16 @@ def check_learning(subject: Subject) -> None:
         probe |= {"steps": 3200, "envs": 8, "algo.rollout": 8, "algo.epochs": 6}
     for kind in (kind for kind in ("discrete", "continuous") if kind in subject.kinds):
         continuous = {"env.kwargs": {"continuous": kind == "continuous"}}
-        agent = subject.train(Fork, probe | continuous | subject.settings)
-        assert np.sum(agent.act(Fork.START)) > 0, f"With {kind} actions, it takes the quick reward."
-        if "values" in subject.exempt:
-            continue
-        agent.reset()
-        values = agent.values(np.stack([Fork.START, Fork.CORRIDOR, Fork.LOOP]))
-        np.testing.assert_allclose(values, Fork.VALUES, atol=VALUE_TOLERANCE, err_msg=kind)
+        agent = subject.train(
+            ForkTeam if subject.joint else Fork, probe | continuous | subject.settings
+        )
+        states: list[Any] = [Fork.START, Fork.CORRIDOR, Fork.LOOP]
+        states = list(map(ForkTeam.both, states)) if subject.joint else states
+        chosen = agent.act(states[0]).values() if subject.joint else [agent.act(states[0])]
+        assert min(map(np.sum, chosen)) > 0, f"With {kind} actions, it takes the quick reward."
+        if "values" not in subject.exempt:
+            agent.reset()
+            values = [
+                agent.values(x)[ONE_TEAM] if subject.joint else agent.values(x) for x in states
+            ]
+            np.testing.assert_allclose(values, Fork.VALUES, atol=VALUE_TOLERANCE, err_msg=kind)

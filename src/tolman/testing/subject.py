@@ -21,14 +21,13 @@ from tolman.core import schema
 from tolman.core.config import EpisodicConfig, OffPolicyConfig
 from tolman.core.layers import Settings
 from tolman.core.spaces import Space
-from tolman.core.spec import AGENT
 from tolman.data.view import View
 from tolman.envs.naming import name_env
 from tolman.runtime import state
 from tolman.testing.probes import Noisy, action_space
+from tolman.testing.team_probes import NoisyTeam
 from tolman.training import launch, settings
 from tolman.training.display import Display
-from tolman.training.learner import training_window
 from tolman.training.session import Session
 
 MEMORY: Settings = {"net.memory": "gru", "net.sequence": 4, "net.memory_size": 8}
@@ -67,6 +66,16 @@ class Subject:
     def off_policy(self) -> bool:
         return issubclass(self._found[1].Config, OffPolicyConfig)
 
+    @property
+    def joint(self) -> bool:
+        return self._found[1].Config.joint
+
+    def noisy(self, kind: str, observations: Space | None = None) -> Callable[[], Any]:
+        """The random probe, for one agent or for a team."""
+        if self.joint:
+            return lambda: NoisyTeam(observations, action_space(kind))
+        return noisy(kind, observations)
+
     def tiny(self, changes: Settings) -> Settings:
         """Settings under which `STEPS` steps make several updates and wrap the store's ring."""
         base: Settings = {"steps": STEPS, "envs": 2, "seed": self.seed, "quiet": True}
@@ -100,8 +109,8 @@ class Bench:
     """A session that is stepped by hand."""
 
     def __init__(self, session: Session) -> None:
-        self.session, self.learner = session, session.learners[AGENT]
-        self.algorithm: Algorithm[Any] = session.algorithms[AGENT]
+        self.session, (self.learner,) = session, session.learners.values()
+        self.algorithm: Algorithm[Any] = next(iter(session.algorithms.values()))
 
     def collect(self, steps: int) -> None:
         while self.session.clock.steps < steps:
@@ -119,10 +128,8 @@ class Bench:
             parameter.detach().add_(shift.to(parameter.device))
 
     def view(self, anchors: list[int]) -> View:
-        algorithm, store = self.algorithm, self.learner.store
-        window, device = training_window(algorithm), self.session.model.device
-        view = View(store, algorithm.setup.spec, window, len(anchors), device)
-        view.read(np.array(anchors), algorithm.reward_factor)
+        view = self.learner.new_view(len(anchors))
+        view.read(np.array(anchors), self.algorithm.reward_factor)
         return view
 
     def every_row(self) -> View:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from tolman.algorithms.base import Update
+from tolman.algorithms.member import Member
 from tolman.data.batch import Batch
 from tolman.nn.layers import Dense
 from tolman.runtime import state
@@ -14,7 +18,7 @@ from tolman.runtime.fast import Runtime, trace_with_noise
 from tolman.runtime.noise import Noise
 from tolman.testing.capture import Capture, capture
 from tolman.testing.probes import mixed_observations
-from tolman.testing.subject import HISTORY, MEMORY, Bench, Subject, noisy
+from tolman.testing.subject import HISTORY, MEMORY, Bench, Subject
 from tolman.training.feed import Metrics, ViewFeed
 
 STEPS = 32
@@ -28,7 +32,7 @@ def _warm(bench: Bench) -> None:
 
 def check_gradients(subject: Subject) -> None:
     """Each loss reaches all its own parameters, and targets follow theirs without any gradient."""
-    with subject.bench(noisy(subject.hardest_kind, mixed_observations()), MEMORY) as bench:
+    with subject.bench(subject.noisy(subject.hardest_kind, mixed_observations()), MEMORY) as bench:
         algorithm = bench.algorithm
         pairs = algorithm.targets.pairs
         for online, target in pairs:
@@ -66,34 +70,38 @@ def _assert_same(first: Capture, second: Capture) -> None:
             torch.testing.assert_close(ours, theirs, msg=f"{cause} the {name} gradient.")
 
 
-def _spoil_padding(batch: Batch, continuous: int) -> None:
+def _spoil_padding(batch: Batch, members: Iterable[Member[Any]]) -> None:
     padding = batch.valid == 0
     assert padding.any()
-    for cells in (batch.reward, batch.discount, batch.action[..., :continuous]):
-        cells[padding] = 0.9
-    for cells in batch.extras.values():
-        cells[padding] = -77.0
-    batch.seen["obs"][batch.present == 0] = 55.0
+    for role, member in zip(batch.roles, members, strict=True):
+        for cells in (role.reward, role.discount, role.action[..., : member.actions.continuous]):
+            cells[padding] = 0.9
+        for cells in role.extras.values():
+            cells[padding] = -77.0
+        role.seen["obs"][role.present == 0] = 55.0
+        if "present" in role.seen:  # nor may an agent that is out of play count
+            role.seen["obs"][~role.seen["present"]] = 55.0
 
 
 def check_masking(subject: Subject) -> None:
     """Padding counts for nothing, and an illegal action is never chosen or bootstrapped from."""
     for memory in ({}, MEMORY):
-        with subject.bench(noisy(subject.hardest_kind), memory) as bench:
+        with subject.bench(subject.noisy(subject.hardest_kind), memory) as bench:
             _warm(bench)
             clean, spoiled = bench.every_row().batch(), bench.every_row().batch()
-            _spoil_padding(spoiled, bench.algorithm.actions.continuous)
+            _spoil_padding(spoiled, bench.algorithm.members.values())
             _assert_same(capture(bench.algorithm, clean), capture(bench.algorithm, spoiled))
     if "discrete" not in subject.kinds:
         return
-    with subject.bench(noisy("discrete"), {}) as bench:
+    with subject.bench(subject.noisy("discrete"), {}) as bench:
         _warm(bench)  # `Noisy` raises on an illegal action
         bench.collect(3 * STEPS)
         bench.learn()
         batch = bench.every_row().batch()
         both = capture(bench.algorithm, batch).losses
         bootstraps = subject.off_policy and "next mask" not in subject.exempt
-        batch.seen["mask"][1 if bootstraps else slice(None)] = True
+        for role in batch.roles:
+            role.seen["mask"][1 if bootstraps else slice(None)] = True
         if subject.off_policy or "log_prob" in batch.extras:
             assert capture(bench.algorithm, batch).losses != both, "The losses ignore the masks."
 
@@ -140,7 +148,7 @@ class _Comparison:
 
 def check_trace(subject: Subject, compiled: bool = False, device: str = "cpu") -> None:
     """The update traces, and its trace, or the compiled trace, does what the eager update does."""
-    env = noisy(subject.hardest_kind, mixed_observations())
+    env = subject.noisy(subject.hardest_kind, mixed_observations())
     with subject.bench(
         env, MEMORY | HISTORY | {"device": device, "algo.optimizer_eps": 1e-3}
     ) as bench:

@@ -64,6 +64,8 @@ class RolloutLearner(Learner):
         if self.bonus is not None:
             self.bonus.refresh()
         starts, stops, length = self.fresh.take(whole_episodes=age < self._patience)
+        if not len(starts):
+            return
         window = dataclasses.replace(self._window, length=length)
         view = self.new_view(len(starts), window)
         for epoch in range(epochs):

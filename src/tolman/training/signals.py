@@ -36,6 +36,25 @@ def deferred(request: Callable[[int], None]) -> Iterator[None]:
 
 
 @contextmanager
+def orderly_exit() -> Iterator[None]:
+    """Unless the program handles SIGTERM itself, let it end through `with` blocks and `atexit`."""
+
+    def leave(number: int, frame: Any) -> None:
+        raise SystemExit(128 + number)
+
+    def replace(old: Any, new: Any) -> None:
+        main = threading.current_thread() is threading.main_thread()
+        if main and signal.getsignal(signal.SIGTERM) is old:
+            signal.signal(signal.SIGTERM, new)
+
+    replace(signal.SIG_DFL, leave)
+    try:
+        yield
+    finally:
+        replace(leave, signal.SIG_DFL)
+
+
+@contextmanager
 def held() -> Iterator[None]:
     """A signal that comes inside the block reaches the program's own handler after it."""
     numbers: list[int] = []

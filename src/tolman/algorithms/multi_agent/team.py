@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from tolman.acting.choosers import Chooser
+from tolman.acting.policy import Moment
 from tolman.algorithms.base import Algorithm
 from tolman.algorithms.member import C, Member, Setup
 from tolman.algorithms.multi_agent.scenes import Scene, Senses
@@ -88,6 +89,16 @@ class TeamAlgorithm(Algorithm[C]):
         super().observe(rows)
         if self.state_perception is not None:
             self.state_perception.observe(rows)
+
+    def scene(
+        self, moments: list[Moment], present: list[Tensor], state: dict[str, Tensor]
+    ) -> Scene:
+        """One step, from all of each role's agents as a batch, and a stack of one raw state."""
+        pairs = zip(moments, self.members.values(), strict=True)
+        features, encoded = [moment.features(member.torso) for moment, member in pairs], None
+        if self.state_perception is not None:
+            encoded = self.senses.world[0](self.state_perception(state, None), None)[0]
+        return Senses.scene(features, [moment.mask for moment in moments], present, encoded)
 
     def rewards(self, batch: Batch) -> Tensor:
         """Each team's, as `[teams, T, B]`."""
