@@ -246,10 +246,12 @@ masac-discrete-spread:
 qmix-spread:
   train: >-
     qmix mpe/simple_spread-v4 --steps 300_000 --target-score -18.5 --eval.episodes 30 --compile off
+    --algo.n-step 5
   target: -20
 vdn-spread:
   train: >-
     vdn mpe/simple_spread-v4 --steps 300_000 --target-score -18.5 --eval.episodes 30 --compile off
+    --algo.n-step 5
   target: -20
 maddpg-spread:
   train: >-

@@ -71,7 +71,8 @@ _INDEPENDENT_Q = {
     "algo.update_every": 16,
     "algo.target_every": 1000,
 }
-_NO_TARGETS = {"algo.target_networks": False}
+# Without targets, Q values swing, and an actor that follows them quickly saturates for good.
+_NO_TARGETS = {"algo.target_networks": False, "algo.actor_lr_scale": 0.1, "net.layer_norm": True}
 _DUELING = {"algo.double": True, "algo.dueling": True}
 _RAINBOW = _DUELING | {
     "algo.n_step": 3,

@@ -18,6 +18,7 @@ from tolman.core.global_random import seeded_globals
 from tolman.core.seeds import generator
 from tolman.core.spec import Spec
 from tolman.core.streams import Env
+from tolman.core.structured import StructuredActions
 from tolman.envs.copy import construct
 from tolman.envs.filming import Filming
 from tolman.envs.seats import Seats
@@ -89,6 +90,7 @@ def check_fit(model: Model, env: Env, name: str) -> None:
         return (
             seen,
             spec.names,
+            spec.action_space if isinstance(spec.action_space, StructuredActions) else None,
             [(x.name, x.low.tolist(), x.high.tolist()) for x in spec.actions.leaves],
         )
 

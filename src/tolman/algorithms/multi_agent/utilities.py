@@ -11,6 +11,7 @@ from tolman.acting.exploration import Explore
 from tolman.algorithms.multi_agent.scenes import Scene
 from tolman.algorithms.multi_agent.team import TeamAlgorithm
 from tolman.algorithms.value_based.settings import QLearningConfig
+from tolman.core.config import BatchSize
 from tolman.core.schema import Count, Fraction, NonNegative, Whole, Width
 from tolman.data.batch import Batch
 from tolman.nn.q_heads import QValues
@@ -21,7 +22,8 @@ from tolman.ops.returns import lambda_return
 class FactorisedConfig(QLearningConfig):
     joint = True
 
-    update_every: Count = 8
+    batch_size: BatchSize = 256
+    update_every: Count = 16
     target_every: Whole = 800
     td_lambda: Fraction = 0.0
     """Lambda of the targets, over sequences of net.sequence steps; 0: one-step targets."""
