@@ -1,5 +1,6 @@
 # Each row: the arguments of `tolman train`, and the median score to reach (or to stay `below`).
-# `success` is a success rate to reach instead. `published` is another library's figure.
+# `success` is a success rate to reach instead, and `losses` a share of lost games to stay under.
+# `published` is another library's figure.
 # `seeds: 3` means seeds 1, 2 and 3; otherwise seed 1. `episodes` defaults to 100.
 ppo-cartpole: {train: ppo CartPole-v1 --steps 100_000, target: 475, seeds: 3}
 dqn-cartpole: {train: dqn CartPole-v1 --steps 100_000, target: 475, seeds: 3}
@@ -263,7 +264,13 @@ maddpg-discrete-spread:
     maddpg mpe/simple_spread-v4 --steps 300_000 --target-score -18.5 --eval.episodes 30 --compile off
   target: -20
 mappo-spread:
-  train: mappo mpe/simple_spread-v4 --steps 1_000_000 --target-score -14 --eval.episodes 30
+  train: >-
+    mappo mpe/simple_spread-v4 --steps 300_000 --target-score -18.5 --eval.episodes 30 --compile off
+  target: -20
+masac-longer-spread:
+  train: >-
+    masac mpe/simple_spread-v4 --steps 300_000 --target-score -13.5 --eval.episodes 30 --compile off
+    --env.kwargs continuous_actions=true
   target: -15
 
 # Random play scores about -40 on speaker-listener.
