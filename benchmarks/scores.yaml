@@ -242,7 +242,7 @@ masac-spread:
   seeds: 3
 masac-discrete-spread:
   train: >-
-    masac mpe/simple_spread-v4 --steps 300_000 --target-score -18.5 --eval.episodes 30 --compile off
+    masac mpe/simple_spread-v4 --steps 300_000 --target-score -17.5 --eval.episodes 30 --compile off
   target: -20
 qmix-spread:
   train: >-
@@ -251,21 +251,21 @@ qmix-spread:
   target: -20
 vdn-spread:
   train: >-
-    vdn mpe/simple_spread-v4 --steps 300_000 --target-score -18.5 --eval.episodes 30 --compile off
+    vdn mpe/simple_spread-v4 --steps 300_000 --target-score -17.5 --eval.episodes 30 --compile off
     --algo.n-step 5
   target: -20
 maddpg-spread:
   train: >-
-    maddpg mpe/simple_spread-v4 --steps 300_000 --target-score -18.5 --eval.episodes 30 --compile off
+    maddpg mpe/simple_spread-v4 --steps 300_000 --target-score -17.5 --eval.episodes 30 --compile off
     --env.kwargs continuous_actions=true
   target: -20
 maddpg-discrete-spread:
   train: >-
-    maddpg mpe/simple_spread-v4 --steps 300_000 --target-score -18.5 --eval.episodes 30 --compile off
+    maddpg mpe/simple_spread-v4 --steps 300_000 --target-score -17.5 --eval.episodes 30 --compile off
   target: -20
 mappo-spread:
   train: >-
-    mappo mpe/simple_spread-v4 --steps 300_000 --target-score -18.5 --eval.episodes 30 --compile off
+    mappo mpe/simple_spread-v4 --steps 300_000 --target-score -17.5 --eval.episodes 30 --compile off
   target: -20
 masac-longer-spread:
   train: >-

@@ -62,3 +62,7 @@ def test_both_ddpg_configs_train_on_three_values_with_one_force(name, numbers):
     assert (config.algo.batch_size, config.replay.capacity, config.algo.tau) == numbers
     assert agent.updates and agent._algorithm.torso.size == 3
     assert agent.act(np.ones(19), sample=True).nonzero()[0].tolist() == [2]
+
+
+def test_the_maddpg_example_plays_a_whole_episode():
+    assert runpy.run_path(str(EXAMPLES / "maddpg_discrete.py"))["main"](200) < 0

@@ -8,7 +8,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import torch
 from torch import Tensor
@@ -162,7 +161,7 @@ class Agent:
         other = {"env.id": name} | ({} if live is None else {"env.kwargs": {}, "env.native": False})
         return source_of(layers.replace(self.config, other), live)
 
-    def make_env(self, render_mode: str | None = None) -> gym.Env[Any, Any]:
+    def make_env(self, render_mode: str | None = None) -> Any:
         """The run's environment with its wrappers. This may import the user's file."""
         return self._env_source().single(render_mode)
 

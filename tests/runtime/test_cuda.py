@@ -6,6 +6,7 @@ import tolman
 from tests.algorithms.contracts import CONTRACTS
 from tests.toy_runs import algorithm_of, train, weights
 from tolman.testing.subject import Subject
+from tolman.testing.team_probes import ForkTeam
 from tolman.testing.updates import check_trace
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -18,6 +19,8 @@ each_structure = pytest.mark.parametrize(
         ("crossq", "Pendulum-v1"),
         ("trpo", "Pendulum-v1"),
         ("a2c", "tolman/MoveToBeacon-v0"),
+        ("qmix", ForkTeam),
+        ("mappo", ForkTeam),
     ],
 )
 

@@ -99,7 +99,7 @@ def read(value: Any, hint: Any, name: str) -> Any:
     if origin is tuple:
         return tuple(read(item, options[0], name) for item in _as_list(value))
     if origin is dict:
-        pairs = _as_mapping(value, name).items()
+        pairs = _as_mapping(value, name, parse=get_origin(options[1]) is not tuple).items()
         return {str(key): read(item, options[1], f"{name}.{key}") for key, item in pairs}
     if hint is Any:
         return plain(value, name)
@@ -150,7 +150,8 @@ def _as_list(value: Any) -> list[Any]:
     return [] if value is None else [value]
 
 
-def _as_mapping(value: Any, name: str) -> Mapping[Any, Any]:
+def _as_mapping(value: Any, name: str, parse: bool) -> Mapping[Any, Any]:
+    """Without `parse`, the value of each key=value stays text, which may be a pattern."""
     if isinstance(value, Mapping):
         return value
     merged: dict[Any, Any] = {}
@@ -159,7 +160,7 @@ def _as_mapping(value: Any, name: str) -> Mapping[Any, Any]:
             merged |= parse_value(item)
         elif isinstance(item, str) and "=" in item:
             key, _, text = item.partition("=")
-            merged[key] = parse_value(text)
+            merged[key] = parse_value(text) if parse else text
         else:
             raise _refusal(name, "takes key=value pairs", item)
     return merged

@@ -41,10 +41,10 @@ def tqc(case):
     for cell in case.cells:
         output = case.call("actor.mlp", cell.next_observation)
         if is_discrete(cell):
-            action = _gumbel_max(output, cell.next_mask, cell.noise[0])
+            action = gumbel_max(output, cell.next_mask, cell.noise[0])
             bonus = _alpha(case) * entropy(output, cell.next_mask)
         else:
-            action, log_p = _squashed_sample(output, cell.noise[0])
+            action, log_p = squashed_sample(output, cell.noise[0])
             bonus = -_alpha(case) * log_p
         pooled = sorted(_q(case, "target_critic", cell.next_observation, action))
         targets = [backup(case, cell, z + bonus) for z in pooled[:kept]]
@@ -159,7 +159,7 @@ def _deterministic(case, next_actor, next_critic, smooth=lambda cell, action: ac
         if is_discrete(cell):
             next_action = greedy(next_output, cell.next_mask)
             # A straight-through sample has the value of the hard one, whatever the temperature.
-            action = _gumbel_max(output, cell.mask, cell.noise[0])
+            action = gumbel_max(output, cell.mask, cell.noise[0])
             cost = case.config.logit_cost * mean(x**2 for x in output)
         else:
             next_action = smooth(cell, [math.tanh(x) for x in next_output])
@@ -201,14 +201,14 @@ def _outcomes(cell, output, mask, draw):
     """The (weight, action, log probability) of an expectation: each choice, or one sample."""
     if is_discrete(cell):
         return [(math.exp(log_p), a, log_p) for a, log_p in log_softmax(output, mask).items()]
-    return [(1.0, *_squashed_sample(output, cell.noise[draw]))]
+    return [(1.0, *squashed_sample(output, cell.noise[draw]))]
 
 
 def _next_outcomes(case, cell):
     return _outcomes(cell, case.call("actor.mlp", cell.next_observation), cell.next_mask, draw=0)
 
 
-def _squashed_sample(output, noise):
+def squashed_sample(output, noise):
     """An action and its log density, by the change of variables in SAC's appendix C."""
     action, log_prob = [], 0.0
     for i, unit in enumerate(noise):
@@ -220,6 +220,6 @@ def _squashed_sample(output, noise):
     return action, log_prob
 
 
-def _gumbel_max(logits, mask, uniform):
+def gumbel_max(logits, mask, uniform):
     pairs = zip(logits, uniform.ravel(), strict=True)
     return greedy([logit - math.log(-math.log(u)) for logit, u in pairs], mask)

@@ -19,7 +19,7 @@ from tests.algorithms.oracles.estimators import ESTIMATORS, state_value, td_erro
 def reinforce(case):
     """Williams 1992, "Simple Statistical Gradient-Following Algorithms": REINFORCE."""
     finished = [t for episode in _finished_episodes(case) for t in episode]
-    advantages = _standardised([_reward_to_go(case, t) for t in finished])
+    advantages = standardised([_reward_to_go(case, t) for t in finished])
     advantages += [0.0] * (len(case.cells) - len(finished))
     _check_stored(case, "advantage", advantages)
     return {"actor": _score_loss(case, advantages)}
@@ -87,7 +87,7 @@ def _estimates(case):
     _check_stored(case, "value", [state_value(case, cell.observation) for cell in case.cells])
     _check_stored(case, "advantage", advantages)
     _check_stored(case, "target", targets)
-    return _standardised(advantages) if case.config.normalize_advantage else advantages, targets
+    return standardised(advantages) if case.config.normalize_advantage else advantages, targets
 
 
 def _truncated_ratios(case):
@@ -103,7 +103,7 @@ def _check_stored(case, name, values):
         assert math.isclose(stored, expected, rel_tol=2e-4, abs_tol=1e-5), message
 
 
-def _standardised(values):
+def standardised(values):
     centre, spread = mean(values), math.sqrt(variance(values))
     return [(x - centre) / (spread + 1e-8) for x in values]
 

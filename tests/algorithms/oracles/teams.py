@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from tests.algorithms.oracles.actor_critic import _gumbel_max, _squashed_sample
+from tests.algorithms.oracles.actor_critic import gumbel_max, squashed_sample
 from tests.algorithms.oracles.definitions import (
     best,
     clip,
@@ -16,7 +16,7 @@ from tests.algorithms.oracles.definitions import (
     rest_of_episode,
     softmax,
 )
-from tests.algorithms.oracles.policy_gradient import _standardised
+from tests.algorithms.oracles.policy_gradient import standardised
 from tests.algorithms.oracles.team_definitions import (
     AGENTS,
     CHOICES,
@@ -195,7 +195,7 @@ def maddpg(case):
         for agent, output in outputs(case, ACTORS, before(cell)).items():
             if is_discrete(case):
                 # A straight-through sample has the value of the hard one.
-                action = _gumbel_max(output, cell.masks[agent], _noise(cell, agent, draw=0))
+                action = gumbel_max(output, cell.masks[agent], _noise(cell, agent, draw=0))
                 cost = case.config.logit_cost * mean(x**2 for x in output)
             else:
                 action, cost = [math.tanh(x) for x in output], 0.0
@@ -215,10 +215,10 @@ def masac(case):
         for agent, output in outputs(case, ACTORS, moment).items():
             noise, mask = _noise(cell, agent, draw), moment.masks[agent]
             if is_discrete(case):
-                actions[agent] = _gumbel_max(output, mask, noise)
+                actions[agent] = gumbel_max(output, mask, noise)
                 entropies[agent] = entropy(output, mask)
             else:
-                actions[agent], log_p = _squashed_sample(output, noise)
+                actions[agent], log_p = squashed_sample(output, noise)
                 entropies[agent] = -log_p
         return actions, entropies
 
@@ -283,7 +283,7 @@ def mappo(case):
         _check_stored(case, "advantage", advantages, team)
         _check_stored(case, "target", targets, team)
         critic += mean((v - target) ** 2 for v, target in zip(values, targets, strict=True))
-        for cell, advantage in zip(cells, _standardised(advantages), strict=True):
+        for cell, advantage in zip(cells, standardised(advantages), strict=True):
             for agent in (x for x in members if x in cell.actions):
                 log_p, policy_entropy = _log_prob_and_entropy(case, cell, agent)
                 ratio = math.exp(log_p - cell.log_probs[agent])
