@@ -1,4 +1,9 @@
-"""Train and score rows of scores.yaml: python -m benchmarks.scores [NAME or PATTERN[:SEED] ...]."""
+"""Train and score rows of scores/*.yaml: python -m benchmarks.scores [NAME or PATTERN[:SEED] ...].
+
+A row has `train`, the arguments of `tolman train`, and what its median must do: reach a `target`
+score, stay `below` one, reach a `success` rate, or stay under a share of `losses` in every seat.
+`seeds: 3` means seeds 1, 2 and 3; otherwise it is seed 1. `episodes` defaults to 100.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +20,10 @@ from benchmarks.records import HERE, save, tolman
 from tolman.core.yaml_text import read_file
 
 RUNS = Path("runs", "benchmarks")
-ROWS: dict[str, dict[str, Any]] = read_file(HERE / "scores.yaml")
+GROUPS: dict[str, dict[str, Any]] = {
+    x.stem: read_file(x) for x in sorted(HERE.glob("scores/*.yaml"))
+}
+ROWS: dict[str, dict[str, Any]] = {k: row for group in GROUPS.values() for k, row in group.items()}
 
 
 def measure(name: str, seed: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import statistics
 from collections.abc import Callable, Iterable
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.records import HERE, load
-from benchmarks.scores import ROWS
+from benchmarks.scores import GROUPS, ROWS
 
 PAGE = HERE.parent / "docs" / "results.md"
 MINATAR = [name for name in ROWS if name.startswith("minatar-")]
@@ -34,6 +35,10 @@ def _verdict(row: dict[str, Any], results: list[dict[str, Any]]) -> str:
         rate = statistics.median(result["info"]["is_success"] for result in results)
         word = "met" if rate >= row["success"] else "**missed**"
         return f"success {rate:.0%} ≥ {row['success']:.0%}: {word}"
+    if "losses" in row:
+        lost = [rate for key, rate in results[0]["info"].items() if key.startswith("lost.")]
+        word = "met" if max(lost) < row["losses"] else "**missed**"
+        return f"loses {' and '.join(f'{rate:.1%}' for rate in lost)} < {row['losses']:.0%}: {word}"
     if "target" in row:
         return f"≥ {row['target']:g}: {'met' if median >= row['target'] else '**missed**'}"
     if "below" in row:
@@ -41,11 +46,14 @@ def _verdict(row: dict[str, Any], results: list[dict[str, Any]]) -> str:
     return ""
 
 
-def scores() -> str:
+def _results(name: str) -> list[dict[str, Any]]:
+    return [x for x in load(f"scores/{name}.*").values() if x["train"] == ROWS[name]["train"]]
+
+
+def scores(group: str) -> str:
     rows = []
-    for name, row in ROWS.items():
-        results = [x for x in load(f"scores/{name}.*").values() if x["train"] == row["train"]]
-        if results:
+    for name, row in GROUPS[group].items():
+        if results := _results(name):
             figures = _each(results, "best"), _each(results, "latest"), _verdict(row, results)
             steps = ", ".join(f"{result['steps'] / 1000:.0f}k" for result in results)
             cost = (
@@ -53,6 +61,15 @@ def scores() -> str:
             )
             rows.append([name, f"`{row['train']}`", *figures, steps, results[0]["episodes"], cost])
     return table("Row|`tolman train`|Best|Latest|Target|Steps run|Episodes|CPU s", rows)
+
+
+def published() -> str:
+    rows = [
+        [name, _each(results, "best"), f"{results[0]['steps'] / 1000:,.0f}k", row["published"]]
+        for name, row in ROWS.items()
+        if "published" in row and (results := _results(name))
+    ]
+    return table("Row|Tolman|Steps|Published", rows)
 
 
 def speed() -> str:
@@ -65,7 +82,9 @@ def speed() -> str:
             median(x["tolman"], x["tolman_threads"]),
             median(x["peer"], x["peer_threads"]),
             f"**{x['ratio']:.1f}x**",
-            f"{x['needed']:g}x: {'met' if x['ratio'] >= x['needed'] else '**missed**'}",
+            f"{x['needed']:g}x: {'met' if x['ratio'] >= x['needed'] else '**missed**'}"
+            if x["needed"]
+            else "",
             f"{x['tolman_eager']:,.0f}",
             f"{x['cold_start']:.0f} / {x['warm_start']:.1f} / {x['peer_start']:.1f}",
         ]
@@ -113,7 +132,8 @@ def others() -> str:
 
 
 SECTIONS: dict[str, Callable[[], str]] = {
-    "scores": scores,
+    **{group: functools.partial(scores, group) for group in GROUPS},
+    "published": published,
     "speed": speed,
     "steadiness": steadiness,
     "others": others,
@@ -127,19 +147,27 @@ def render(page: str) -> str:
     return re.sub(r"<!-- (\w+) -->\n.*?<!-- end -->", fill, page, flags=re.DOTALL)
 
 
-def draw_minatar(to: Path) -> None:
+def draw(file: str, part: str, title: str) -> None:
+    """The rows that have `part` in their names."""
     from tolman.analysis.curves import Curve
     from tolman.analysis.plot import plot
 
-    curves = []
-    for name in MINATAR:
-        for result in load(f"scores/{name}.*").values():
-            settings = {"algorithm": name.removeprefix("minatar-"), "env.id": "MinAtar Breakout"}
-            curves.append(Curve(Path(name), settings, *np.array(result["curve"]).T))
+    curves = [
+        Curve(
+            Path(name),
+            {"algorithm": name.replace(part, ""), "env.id": title},
+            *np.array(x["curve"]).T,
+        )
+        for name in ROWS
+        if part in name
+        for x in _results(name)
+    ]
     if curves:
-        plot(curves, "eval", to)
+        plot(curves, "eval", PAGE.parent / "images" / file)
 
 
 if __name__ == "__main__":
     PAGE.write_text(render(PAGE.read_text("utf-8")), "utf-8")
-    draw_minatar(PAGE.parent / "images" / "minatar.png")
+    draw("minatar.png", "minatar-", "MinAtar Breakout")
+    draw("spread.png", "-spread", "mpe/simple_spread-v4")
+    draw("listener.png", "-listener", "mpe/simple_speaker_listener-v4")

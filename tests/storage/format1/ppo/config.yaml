@@ -31,12 +31,19 @@ algo:
   reversal_cost: 0.0
   rollout: 16
   epochs: 2
-  gae_lambda: 0.95
-  clip: 0.2
-  value_coef: 0.5
   entropy_coef: 0.0
-  normalize_advantage: true
   init_std: 1.0
+  estimator: gae
+  gae_lambda: 0.95
+  n_step: 8
+  normalize_advantage: true
+  clip: 0.2
+  dual_clip: null
+  value_clip: 0.0
+  value_coef: 0.5
+  kl_penalty: 0.0
+  kl_target: 0.01
+  kl_stop: 0.0
 net:
   hidden:
   - 4
@@ -66,6 +73,12 @@ env:
   fixed: []
   layout: {}
   masks: true
+  multi_agent: null
+  roles: {}
+  share: true
+  teams: {}
+  agent_id: true
+  state: true
   steadiness: false
   noops: 0
   fire: false
@@ -89,12 +102,21 @@ explore:
   epsilon_end: 0.05
   temperature_start: 1.0
   temperature_end: 0.05
+  noise: gaussian
+  sigma_start: 0.2
+  sigma_end: 0.1
+  theta: 0.15
+  correlation: 0.0
   fraction: 0.2
+  decay_episodes: 0
   schedule: linear
   repeat: 0.0
   stay: 0.0
   stay_action: 0
   margin: 0.0
+  pool: 0
+  pool_every: 6
+  pool_share: 0.5
   curiosity: 0.0
   curiosity_lr: 0.003
 eval:
@@ -102,6 +124,7 @@ eval:
   episodes: 1
   envs: 10
   max_steps: 10000
+  opponent: random
   video_from: null
   video_format: mp4
 checkpoint:
