@@ -106,7 +106,7 @@ class GameAgent(Agent):
 
     def act(self, observation: Any, mask: Any = None, *, sample: bool = False) -> Any:
         """An action for each agent that is given an observation. A tuple gives a tuple."""
-        chosen = {}
+        chosen: dict[Any, Any] = {}
         for role, names, places, seen in self._by_role(observation, mask):
             going_on = np.zeros(len(names), bool)  # `reset` clears the memory itself
             actions, _ = self._runners[role].act(places, seen, going_on, greedy=not sample)
@@ -195,7 +195,7 @@ class GameAgent(Agent):
 
         file = Path(path).expanduser()
         if len(self._policies) == 1:
-            return export(*self._policies.values(), file)
+            return export(next(iter(self._policies.values())), file)
         return {
             role: export(policy, file.with_name(f"{file.stem}.{safe_name(role)}{file.suffix}"))
             for role, policy in self._policies.items()

@@ -106,7 +106,7 @@ def _bound(values: list[Any], shape: list[int], dtype: str) -> Array:
 
 def _space_to_json(space: Space) -> dict[str, Any]:
     if isinstance(space, StructuredActions):
-        tables = {"functions": space.functions, "arguments": space.arguments}
+        tables: dict[str, Any] = {"functions": space.functions, "arguments": space.arguments}
         pairs = {key: [[k, list(v)] for k, v in table.items()] for key, table in tables.items()}
         return {"type": "StructuredActions"} | pairs
     if isinstance(space, spaces.Dict):

@@ -28,7 +28,7 @@ class Fresh:
         """The finished episodes that wait, and the rows stored since the oldest waiting one."""
         ids, links = self._waiting()
         age = self._store.count - int(ids.min(initial=self._store.count))
-        return np.count_nonzero(links[:, FLAGS] & (FIRST | LAST) == LAST), age
+        return int(np.count_nonzero(links[:, FLAGS] & (FIRST | LAST) == LAST)), age
 
     def take(self, whole_episodes: bool = False) -> tuple[Array, Array, int]:
         """Each column's first row, the id below which its rows are taken, and the longest length.

@@ -7,7 +7,7 @@ agent. `seats.py` makes streams of that again.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import gymnasium as gym
@@ -147,7 +147,9 @@ class Game(gym.Env[Any, Any]):
         over = DECIDING not in row[STATUS]
         terminal = over and TRUNCATED not in row[STATUS]
         if self._state:
-            with suppress(Exception if terminal else ()):  # a finished game may have none
+            with (
+                suppress(Exception) if terminal else nullcontext()
+            ):  # a finished game may have none
                 state = self.env.state()
                 for leaf in self._state:
                     row[leaf.name][...] = leaf.pick(state)

@@ -65,7 +65,7 @@ def has_tuples(env: Any) -> bool:
 def pays_each_entry(env: Any) -> bool:
     """Whether an environment with tuple spaces has a reward for each entry. It takes one step."""
     _, info = env.reset(seed=0)
-    mask = (info or {}).get(MASK_KEY)
+    mask: Any = (info or {}).get(MASK_KEY)
     env.action_space.seed(0)
     try:
         action = env.action_space.sample(tuple(np.asarray(part, np.int8) for part in mask))

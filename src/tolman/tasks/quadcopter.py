@@ -34,6 +34,7 @@ class Quadcopter(gym.Env[Any, Any]):
     """The action is a force and a torque in body axes. docs/tasks.md lists the observation."""
 
     metadata = METADATA
+    flight: missions.Flight
 
     def __init__(self, task: str = "hover", render_mode: str | None = None) -> None:
         self.mission, self.render_mode = missions.find(task), render_mode

@@ -143,6 +143,6 @@ def _case(subject: Subject, kind: str) -> tuple[Case, dict[str, float]]:
             extras={name: x[0, place].double().numpy() for name, x in batch.extras.items()},
             noise=[draw[0, place] for draw in draws],
         )
-        for entry, place in zip(entries, places, strict=True)
+        for entry, place in zip(entries, places.tolist(), strict=True)
     ]
     return Case(bench.algorithm.config, cells, bench.algorithm), captured.losses

@@ -149,9 +149,10 @@ class _Comparison:
 def check_trace(subject: Subject, compiled: bool = False, device: str = "cpu") -> None:
     """The update traces, and its trace, or the compiled trace, does what the eager update does."""
     env = subject.noisy(subject.hardest_kind, mixed_observations())
-    with subject.bench(
-        env, MEMORY | HISTORY | {"device": device, "algo.optimizer_eps": 1e-3}
-    ) as bench:
+    settings = MEMORY | HISTORY | {"device": device, "algo.optimizer_eps": 1e-3}
+    if compiled:  # the time to compile grows with the steps that are unrolled
+        settings |= {"net.sequence": 2, "net.burn_in": int(subject.off_policy)}
+    with subject.bench(env, settings) as bench:
         _warm(bench)
         bench.algorithm.updates = 0  # no step is delayed
         bench.algorithm.learn(_Comparison(bench, compiled))
