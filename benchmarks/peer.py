@@ -1,4 +1,4 @@
-"""Stable-Baselines3 on a workload: python -m benchmarks.peer WORKLOAD.yaml THREADS STEPS DEVICE."""
+"""Run a workload on Stable-Baselines3: python -m benchmarks.peer WORKLOAD.yaml THREADS STEPS."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def make_model(workload: dict[str, Any]) -> Any:
         "batch_size": algo["batch_size"],
         "gamma": algo["gamma"],
         "seed": workload["seed"],
-        "device": workload["device"],
+        "device": "cpu",
     }
     if workload["algorithm"] == "ppo":
         return sb3.PPO(
@@ -68,9 +68,9 @@ def make_model(workload: dict[str, Any]) -> Any:
     )
 
 
-def main(path: str, threads: str, steps: str, device: str) -> None:
+def main(path: str, threads: str, steps: str) -> None:
     torch.set_num_threads(int(threads))
-    model, total = make_model(read_file(Path(path)) | {"device": device}), int(steps)
+    model, total = make_model(read_file(Path(path))), int(steps)
     marks: list[tuple[int, float]] = []
 
     def mark(local: Any, _: Any) -> bool:

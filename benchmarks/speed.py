@@ -1,7 +1,4 @@
-"""Speed beside Stable-Baselines3, on an idle machine: python -m benchmarks.speed [NAME ...].
-
-NAME:cuda runs both libraries on the GPU, with one thread.
-"""
+"""Speed beside Stable-Baselines3, on an idle machine: python -m benchmarks.speed [NAME ...]."""
 
 from __future__ import annotations
 
@@ -26,25 +23,21 @@ WORKLOADS = {
 
 
 def measure(name: str, scratch: Path) -> None:
-    name, _, device = name.partition(":")
     needed, peer_steps, first_update = WORKLOADS[name]
-    placed = ("--device", device, "--threads", 1) if device else ()
     workload = HERE / "workloads" / f"{name}.yaml"
     caches = ("TOLMAN_CACHE", "TORCHINDUCTOR_CACHE_DIR", "NUMBA_CACHE_DIR", "TMPDIR")
     empty = dict.fromkeys(caches, str(scratch))
 
     def ours(*flags: object) -> tuple[float, Path]:
         out = scratch / uuid.uuid4().hex
-        return tolman("train", "--config", workload, "--out", out, *placed, *flags, env=empty)[
-            "wall"
-        ], out
+        return tolman("train", "--config", workload, "--out", out, *flags, env=empty)["wall"], out
 
     def peer(threads: int, steps: int) -> dict[str, float]:
-        words = (workload, threads, steps, device or "cpu")
+        words = (workload, threads, steps)
         return timed([sys.executable, "-m", "benchmarks.peer", *map(str, words)])
 
     cold, warm = (ours("--steps", first_update)[0] for _ in range(2))
-    counts = sorted({1, *(n for n in (2, 4, 8) if n <= (os.cpu_count() or 1) and not device)})
+    counts = sorted({1, *(n for n in (2, 4, 8) if n <= (os.cpu_count() or 1))})
     tried = {threads: peer(threads, peer_steps)["speed"] for threads in counts}
     best = max(tried, key=tried.__getitem__)
     speeds, peer_speeds = [], [tried[best]]
@@ -54,9 +47,9 @@ def measure(name: str, scratch: Path) -> None:
             peer_speeds.append(peer(best, peer_steps)["speed"])
     eager = steady_speed(ours("--compile", "off", "--steps", peer_steps)[1])
     save(
-        f"speed/{name}-{device}" if device else f"speed/{name}",
+        f"speed/{name}",
         {
-            "needed": None if device else needed,
+            "needed": needed,
             "ratio": round(statistics.median(speeds) / statistics.median(peer_speeds), 2),
             "tolman": [round(speed, 1) for speed in speeds],
             "tolman_eager": round(eager, 1),

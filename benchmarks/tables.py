@@ -82,9 +82,7 @@ def speed() -> str:
             median(x["tolman"], x["tolman_threads"]),
             median(x["peer"], x["peer_threads"]),
             f"**{x['ratio']:.1f}x**",
-            f"{x['needed']:g}x: {'met' if x['ratio'] >= x['needed'] else '**missed**'}"
-            if x["needed"]
-            else "",
+            f"{x['needed']:g}x: {'met' if x['ratio'] >= x['needed'] else '**missed**'}",
             f"{x['tolman_eager']:,.0f}",
             f"{x['cold_start']:.0f} / {x['warm_start']:.1f} / {x['peer_start']:.1f}",
         ]

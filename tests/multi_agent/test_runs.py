@@ -265,3 +265,10 @@ def test_a_teams_loss_moves_only_its_own_actors(tmp_path):
         assert [torch.equal(*pair) for pair in zip(before, after, strict=True)] == [True] * 4 + [
             False
         ] * 4
+
+
+@pytest.mark.parametrize("algorithm", ["maddpg", "ddpg"])
+def test_eight_discrete_agents_get_valid_choices_from_a_deterministic_actor(algorithm):
+    agent = train(algorithm, SPREAD, env__kwargs={"N": 8}, steps=24)
+    actions = agent.act(agent.make_env().reset(seed=0)[0], sample=True)
+    assert len(actions) == 8 and all(agent.action_space[x].contains(actions[x]) for x in actions)

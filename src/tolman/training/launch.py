@@ -181,6 +181,8 @@ def resume(
 def begin(session: Session) -> None:
     if (other := session.model.config.run.init_from) is not None:
         weights.borrow(session.model, other, warn)
+        if session.pool is not None:
+            session.pool.begin()
     session.start_episodes()
 
 

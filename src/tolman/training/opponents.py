@@ -28,7 +28,12 @@ class Pool:
         self._model, self._teams, self._every = model, len(cast.teams), config.explore.pool_every
         schedules = {id(tensor): tensor for tensor in model.clock.tensors}  # so that they go on
         self._policies = copy.deepcopy(model.policies, schedules)
-        self._versions, self._playing, self._added, self._swaps = [self._version()], 0, 0, 0
+        self.begin()
+
+    def begin(self) -> None:
+        """Start with the present weights as the only version."""
+        self._versions, self._added, self._swaps = [self._version()], 0, 0
+        self._play(0)
 
     @property
     def policies(self) -> dict[str, Policy]:
