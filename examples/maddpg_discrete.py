@@ -18,7 +18,7 @@ def main(steps: int = 60_000) -> float:
         actions = agent.act({name: observations[name] for name in env.agents})
         observations, rewards, *_ = env.step(actions)
         total += rewards["listener_0"]
-    print(f"One more episode, in a loop of our own: {total:.1f}. Random play averages about -40.")
+    print(f"One more episode, in a loop of our own: {total:.1f}. Random play averages -41.")
     return total
 
 

@@ -38,7 +38,7 @@ masac-longer-spread:
     --env.kwargs continuous_actions=true
   target: -15
 
-# Random play scores about -40 on speaker-listener.
+# Random play scores -41 on speaker-listener.
 independent-q-listener:
   train: >-
     independent-q mpe/simple_speaker_listener-v4 --steps 150_000 --target-score -18

@@ -89,8 +89,9 @@ class Spec:
     def from_json(cls, data: dict[str, Any]) -> Spec:
         observation, action = (_space(data[f"{key}_space"]) for key in ("observation", "action"))
         state = None if data["state_space"] is None else _space(data["state_space"])
-        cast = tuple(data["names"]), tuple(data["teams"]), data["identified"], data["turn_based"]
-        return cls(observation, action, data["masked"], data["agents"], state, *cast)
+        cast: dict[str, Any] = {key: tuple(data.get(key, ())) for key in ("names", "teams")}
+        cast |= {key: data.get(key, False) for key in ("identified", "turn_based")}
+        return cls(observation, action, data["masked"], data["agents"], state, **cast)
 
 
 def _bound_to_json(bound: Array) -> list[Any]:
