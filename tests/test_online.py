@@ -173,7 +173,10 @@ def test_it_leaves_the_callers_random_streams_and_threads_alone():
         random.random()
 
 
-def test_ctrl_c_during_learning_waits_for_the_step_and_is_saved():
+def test_ctrl_c_during_learning_waits_for_the_step_and_is_saved(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored in a background job
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     class Interrupt(tolman.Callback):
         def on_update(self, run):
             signal.raise_signal(signal.SIGINT)

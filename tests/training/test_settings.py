@@ -6,7 +6,7 @@ import torch
 import tolman
 from tests.toy_runs import TINY, flags, table, train, weights
 from tolman.cli.main import main
-from tolman.core import layers, yaml_text
+from tolman.core import layers, schema, yaml_text
 from tolman.core.errors import UsageError
 from tolman.training import settings
 from tolman.training.display import Display
@@ -17,7 +17,7 @@ CARTPOLE = {"algorithm": "ppo", "env.id": "CartPole-v1"}
 
 @pytest.fixture
 def preset(tmp_path, monkeypatch):
-    monkeypatch.setattr(settings, "PRESETS", tmp_path / "presets")
+    monkeypatch.setattr("tolman.envs.presets.PRESETS", tmp_path / "presets")
     (tmp_path / "presets/ppo").mkdir(parents=True)
     text = "algo: {gamma: 0.1, clip: 0.1, lr: 0.1}"
     (tmp_path / "presets/ppo/CartPole-v1.yaml").write_text(text)
@@ -57,7 +57,7 @@ def test_a_runs_config_file_leaves_nothing_to_a_preset():
     agent = train("dqn", steps=4)
     written = layers.flatten(yaml_text.read_file(agent.run / "config.yaml"))
     sections = layers.sections(type(agent.config.algo)).items()
-    names = {prefix + name for prefix, section in sections for name in section.__dataclass_fields__}
+    names = {prefix + name for prefix, section in sections for name in schema.field_types(section)}
     assert names - set(written) <= {*layers.PLACEMENT}
     assert "auto" not in (written["compile"], written["device"])
 

@@ -86,7 +86,7 @@ def test_ctrl_c_at_a_terminal_spares_the_workers_until_the_run_is_saved(capsys):
 
 def test_a_second_signal_interrupts_at_once_unless_it_is_an_echo(monkeypatch):
     requests = []
-    with signals.deferred(lambda: requests.append("save")):
+    with signals.deferred(lambda number: requests.append("save")):
         monkeypatch.setattr(signals, "ECHO_SECONDS", 1e9)
         signal.raise_signal(signal.SIGTERM)
         signal.raise_signal(signal.SIGTERM)

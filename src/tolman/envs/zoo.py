@@ -11,8 +11,10 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
+from tolman.core.actions import ActionLayout
 from tolman.core.errors import missing_extra
-from tolman.core.spec import MASK_KEY
+from tolman.core.spec import MASK_KEY, Spec
+from tolman.envs.masks import find_mask, flatten_mask, mask_method
 
 NAMESPACES = ("atari", "butterfly", "classic", "mpe", "sisl")
 
@@ -64,14 +66,11 @@ def has_tuples(env: Any) -> bool:
 
 def pays_each_entry(env: Any) -> bool:
     """Whether an environment with tuple spaces has a reward for each entry. It takes one step."""
-    _, info = env.reset(seed=0)
-    mask: Any = (info or {}).get(MASK_KEY)
-    env.action_space.seed(0)
-    try:
-        action = env.action_space.sample(tuple(np.asarray(part, np.int8) for part in mask))
-    except (AssertionError, TypeError, ValueError):  # it has no mask, or one of another form
-        action = env.action_space.sample()
-    return np.shape(env.step(action)[1]) == (len(env.action_space),)
+    spec, mask = Spec(env.observation_space, env.action_space), None
+    if (given := find_mask(*env.reset(seed=0), mask_method(env))) is not None and spec.mask_size:
+        mask = flatten_mask(given, spec.actions, spec.mask_size)[None]
+    actions = ActionLayout(spec.actions).random(1, mask, np.random.default_rng(0))
+    return np.shape(env.step(spec.actions.row(actions, 0))[1]) == (len(env.action_space),)
 
 
 class TupleAgents:

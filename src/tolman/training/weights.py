@@ -72,7 +72,7 @@ def borrow(model: Model, run: str, warn: Callable[[str], None]) -> None:
     if not any(tensor.dim() > 1 for tensor in fitting.values()):
         raise UsageError(f"init_from: no layer of {run} fits this run:{_listed(misfits)}")
     _copy(fitting, saved)
-    missing = {tensors[name].data_ptr() for name in misfits if name in tensors}
+    missing = {tensors[name].data_ptr() for name in misfits if name not in saved}
     for online, target in (x for a in model.algorithms.values() for x in a.targets.pairs):
         if any(parameter.data_ptr() in missing for parameter in target.parameters()):
             target.load_state_dict(online.state_dict())
