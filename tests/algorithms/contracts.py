@@ -62,7 +62,7 @@ CONTRACTS = {
         Contract("c51", distributional.c51, oracle_settings={"algo.v_min": -2, "algo.v_max": 2}),
         Contract("qrdqn", distributional.qrdqn, {"algo.quantiles": 8}, KAPPA),
         Contract("iqn", distributional.iqn, {"algo.samples": 4, "algo.policy_samples": 4}, KAPPA),
-        Contract("fqf", distributional.fqf, {"algo.fractions": 5}, KAPPA),
+        Contract("fqf", distributional.fqf, {"algo.fractions": 5}, KAPPA, {"algo.lr": 4e-3}),
         Contract("rainbow", distributional.rainbow),
         Contract("pqn", q_learning.pqn, probe_settings=NEAR_GREEDY),
         Contract("independent-q", q_learning.double_dqn),
