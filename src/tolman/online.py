@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import hashlib
-import json
 import math
 import os
 from collections.abc import Iterable, Mapping
@@ -13,31 +11,21 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from gymnasium import spaces
 
 from tolman.acting.observations import as_rows
 from tolman.agent import Agent
-from tolman.core import layers, references, yaml_text
-from tolman.core.config import AlgoConfig, Config, EnvConfig
+from tolman.core import layers, yaml_text
 from tolman.core.errors import RunError, UsageError
 from tolman.core.global_random import seeded_globals
-from tolman.core.layers import Settings
 from tolman.core.spaces import Space
-from tolman.core.spec import AGENT, MASK_KEY, Spec
+from tolman.core.spec import AGENT, MASK_KEY
 from tolman.core.streams import Step
 from tolman.envs.mailbox import Mailbox
-from tolman.envs.source import PER_COPY
 from tolman.runtime import devices
 from tolman.storage import folder as run_folder
-from tolman.training import launch, reopening, signals
+from tolman.training import online_run, signals
 from tolman.training import settings as recipes
 from tolman.training.callbacks import Callback, checked
-from tolman.training.display import Display, warn
-from tolman.training.settings import Recipe
-from tolman.training.trainer import Trainer
-
-FIXED: Settings = {"env.id": references.ONLINE, "envs": 1, "workers": 0, "eval.every": 0}
-LIMITS: Settings = dict.fromkeys(("max_episodes", "max_seconds", "target_score"))
 
 
 class OnlineAgent:
@@ -59,14 +47,20 @@ class OnlineAgent:
         **settings: Any,
     ) -> None:
         file = {} if config is None else yaml_text.read_file(Path(config).expanduser())
-        given = _given(layers.flatten(file) | layers.flatten(settings) | {"algorithm": algorithm})
+        given = online_run.settle(
+            layers.flatten(file) | layers.flatten(settings) | {"algorithm": algorithm}
+        )
         recipe = recipes.gather({}, given, {"compile": "off"})  # no long pause in a control loop
-        _check(recipe.config)
-        self._spec = _spec(observation_space, action_space, masked, recipe.config.env.masks)
-        name = recipe.config.run.name or _default_name(recipe, self._spec)
+        online_run.check(recipe.config)
+        self._spec = online_run.spec_of(
+            observation_space, action_space, masked, recipe.config.env.masks
+        )
+        name = recipe.config.run.name or online_run.default_name(recipe, self._spec)
         self.run = run_folder.location(recipe.config, recipe.entry.name, name).absolute()
         with ExitStack() as stack, seeded_globals(0):
-            self._trainer = self._open(stack, recipe, given, checked(callbacks))
+            self._trainer = online_run.open_run(
+                stack, self.run, self._spec, recipe, given, checked(callbacks)
+            )
             stack.enter_context(signals.orderly_exit())
             self._stack: ExitStack | None = stack.pop_all()
         self._session, self._note_keys = self._trainer.session, self._trainer.source.notes
@@ -76,53 +70,6 @@ class OnlineAgent:
         leaves = self._spec.actions.leaves
         self._action = {x.name: np.clip(0, x.low, x.high).astype(x.dtype)[None] for x in leaves}
         atexit.register(self.close)
-
-    def _open(
-        self, stack: ExitStack, recipe: Recipe, given: Settings, callbacks: list[Callback]
-    ) -> Trainer:
-        display = Display(recipe.config.run.quiet, recipe.config.run.verbose)
-        exists, trained = (self.run / "run.json").exists(), None
-        if exists:
-            run_folder.read_description(self.run)
-            stack.enter_context(run_folder.locked(self.run, new=False))
-            again = {k: v for k, v in given.items() if v is not None and k not in layers.PLACEMENT}
-            stored = layers.flatten(yaml_text.read_file(self.run / "config.yaml"))
-            if stored.get("env.id") != references.ONLINE:
-                raise UsageError(
-                    f"{self.run} was trained in {stored.get('env.id')}. To go on from its weights, "
-                    "give it as init_from, and choose another out."
-                )
-            again["algorithm"] = references.rebind(
-                str(stored.get("algorithm")), recipe.config.run.algorithm
-            )
-            recipe, trained = reopening.recipe_to_resume(self.run, LIMITS | again)
-            if (planned := recipe.config.run.schedule_steps or 0) * 2 <= recipe.config.run.steps:
-                warn(f"{self.run} keeps the schedules of its first plan of {planned:,} steps.")
-        else:
-            run_folder.refuse_used(self.run)
-        if trained is not None and trained.specs[AGENT].to_json() != self._spec.to_json():
-            before = trained.specs[AGENT]
-            raise UsageError(
-                f"{self.run} was trained on {before.observation_space} and {before.action_space}"
-                f"{', with masks' * before.masked}. For other spaces, choose another out."
-            )
-        source = launch.source_of(recipe.config, Mailbox(self._spec))
-        env = source.for_training(1, 0, 0, display.say)
-        session = launch.assemble(recipe, env, source, display)
-        with devices.torch_settings(session.model.config.run.threads or 1):
-            if exists:
-                saver, lengths = launch.take_up(session, self.run)
-                session.start_episodes()
-                display.say(f"Resuming {self.run} from step {session.clock.steps:,}")
-            else:
-                launch.begin(session)
-                run_folder.claim(self.run, named=True)
-                stack.enter_context(run_folder.locked(self.run, new=True))
-                saver, lengths = launch.found(session, self.run), {}
-                display.say(f"Run folder: {self.run}")
-        display.count(session.clock.steps, session.model.config.run.steps)
-        parts = session, source, saver, self.run, lengths, display, callbacks
-        return stack.enter_context(launch.open_trainer(*parts))
 
     @property
     def steps(self) -> int:
@@ -245,47 +192,6 @@ class OnlineAgent:
 
     def __exit__(self, *details: object) -> None:
         self.close()
-
-
-def _spec(observations: Space, actions: Space, masked: bool, allowed: bool) -> Spec:
-    for name, space in (("observation_space", observations), ("action_space", actions)):
-        if not isinstance(space, spaces.Space):
-            raise UsageError(f"{name} must be a Gymnasium space, not {space!r:.80}.")
-    if not Spec(observations, actions).mask_size:
-        if masked:
-            raise UsageError("masked is for discrete actions, and these are continuous.")
-        return Spec(observations, actions)
-    inside = isinstance(observations, spaces.Dict) and MASK_KEY in observations.spaces
-    return Spec(observations, actions, allowed and (masked or inside))
-
-
-def _given(settings: Settings) -> Settings:
-    """A config file may name an environment, for `tolman train`; here the caller is that."""
-    for name in ("envs", "workers", "eval.every"):
-        if settings.get(name) not in (None, FIXED[name], str(FIXED[name])):
-            raise UsageError(
-                f"An OnlineAgent has only its caller's simulator, so {name} must be {FIXED[name]}."
-            )
-    return settings | FIXED
-
-
-def _check(config: Config[AlgoConfig]) -> None:
-    wrapping = [f"env.{x}" for x in PER_COPY if getattr(config.env, x) != getattr(EnvConfig, x)]
-    others = {
-        "replay.hindsight": config.replay.hindsight,
-        "eval.video_from": config.eval.video_from is not None,
-    }
-    for name in [*wrapping, *(name for name, asked in others.items() if asked)]:
-        raise UsageError(f"{name} needs an environment, and an OnlineAgent has none.")
-    if config.algo.joint:
-        raise UsageError(f"An OnlineAgent is one agent, and {config.run.algorithm} is for teams.")
-
-
-def _default_name(recipe: Recipe, spec: Spec) -> str:
-    """The same for the same spaces and settings, so that a restart finds its run."""
-    settings = layers.flatten(layers.nested(recipe.config))
-    lasting = {name: value for name, value in settings.items() if not layers.may_change(name)}
-    return hashlib.sha256(json.dumps([lasting, spec.to_json()]).encode()).hexdigest()[:8]
 
 
 def _flag(value: Any, name: str) -> bool:

@@ -130,7 +130,7 @@ def test_evaluation_takes_each_seat_in_turn_against_chance_itself_or_a_run():
     assert against_chance.returns[1::2] == [1] * 300
     assert against_chance.info["lost.player_0"] == pytest.approx(1 / 3, abs=0.08)
     assert against_chance.info["lost.player_1"] == 0
-    itself = agent.evaluate(4, opponent="self")
+    itself = agent.evaluate(4, opponent="Self")
     assert (itself.mean_return, itself.info["return.player_1"]) == (0, 1)
     other = train("dqn", Guess, steps=600, algo__lr=0.01)  # it learns to play 2
     assert fixed(0).evaluate(4, opponent=other.run).returns == [-1] * 4

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from tolman.core.schedules import Shape
@@ -272,6 +273,12 @@ class ExploreConfig:
     """Weight of the curiosity bonus in training rewards (Pathak et al. 2017); 0: none."""
     curiosity_lr: NonNegative = 3e-3
     """Learning rate of the curiosity module."""
+
+
+def read_opponent(text: str) -> str:
+    """A keyword in any letter case, or else a folder that is found from anywhere."""
+    keyword = text.strip().lower()
+    return keyword if keyword in ("random", "self") else str(Path(text).expanduser().absolute())
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,14 +14,13 @@ from tolman.core import references
 from tolman.core.config import EnvConfig
 from tolman.core.errors import UsageError
 from tolman.core.streams import Env
-from tolman.envs import atari, catalog, zoo
+from tolman.envs import atari, catalog
 from tolman.envs.atari_ids import is_atari
 from tolman.envs.atari_native import HANDLED, NativeAtari
 from tolman.envs.copies import Copies
 from tolman.envs.copy import construct, describe
-from tolman.envs.game import Game
+from tolman.envs.game_maker import GameMaker, seated
 from tolman.envs.legacy import Legacy, modernize
-from tolman.envs.seats import Seats, Teams
 from tolman.envs.slab import NoteKeys, Slab
 from tolman.envs.steadiness import Steadiness
 from tolman.envs.vector import Vector
@@ -60,12 +59,6 @@ def _unbundled(make: Callable[[], Any]) -> tuple[Any, Callable[[], Any]]:
     return built, make
 
 
-def _seated(first: Single, copies: Env, joint: bool) -> Env:
-    if not isinstance(game := first.unwrapped, Game):
-        return copies
-    return Teams(copies, game.cast, game.state_space) if joint else Seats(copies, game.cast)
-
-
 class Source:
     """`live` is an environment that the user built. It is used for training, and never closed.
 
@@ -77,7 +70,7 @@ class Source:
     ) -> None:
         assert config.id is not None
         self.config, self.notes, self.name = config, notes, config.id
-        self._joint, self._tuples = joint, config.multi_agent
+        self._joint, self._games = joint, GameMaker(config, joint)
         self._live, self._twin = live, None if live is None else _twin_of(live)
         names = (self.name, *config.wrappers)  # a spawned worker cannot look these up by itself
         self._given = {name: references.given[name] for name in names if name in references.given}
@@ -123,39 +116,9 @@ class Source:
             kwargs.setdefault("num_envs", copies)
         return catalog.build(self.name, kwargs, time_limit=self.config.time_limit is None)
 
-    def _has_agents(self, built: Any) -> bool:
-        if zoo.is_zoo(built):
-            return True
-        if self._tuples is None:
-            self._tuples = zoo.has_tuples(built) and zoo.pays_each_entry(
-                modernize(built, self.name)
-            )
-        if self._tuples and not zoo.has_tuples(built):
-            raise self._alone()
-        if not self._tuples and (self.config.roles or self.config.teams or self._joint):
-            raise self._alone()
-        return self._tuples
-
-    def _alone(self) -> UsageError:
-        return UsageError(
-            f"{self.name} has one agent, and the algorithm or env settings are for several: a "
-            "PettingZoo environment, or one whose Tuple spaces have an entry for each agent. "
-            "For one agent, use an algorithm such as ppo, sac or dqn."
-        )
-
-    def _game(self, built: Any, most_steps: int | None) -> Game:
-        config, env = self.config, built if zoo.is_zoo(built) else modernize(built, self.name)
-        for name in ("repeat", "resize", "grey", "steadiness"):
-            if getattr(config, name) != getattr(EnvConfig, name):
-                raise UsageError(f"env.{name} is for one agent. Use env.wrappers for several.")
-        for wrapper in config.wrappers:
-            env = references.resolve(wrapper)(env)
-        env = env if zoo.is_zoo(env) else zoo.TupleAgents(env)
-        return Game(env, config, self._joint, config.time_limit or most_steps)
-
     def _wrap(self, built: Any, most_steps: int | None = None) -> Single:
-        if self._has_agents(built):
-            return self._game(built, most_steps)
+        if self._games.has_agents(built):
+            return self._games.wrap(built, most_steps)
         config, env = self.config, modernize(built, self.name)
         if self._atari:
             env = atari.Atari(env, config)
@@ -210,7 +173,7 @@ class Source:
         if not borrowed:
             first.close()
         env = Workers(self.single, spec, copies, workers, self.notes, self.config, seed, warn)
-        return _seated(first, env, self._joint)
+        return seated(first, env, self._joint)
 
     def for_evaluation(self, copies: int, most_steps: int) -> Env:
         built, make = construct(lambda: _unbundled(lambda: self._build(copies=copies)), 0)
@@ -228,7 +191,7 @@ class Source:
         joint: bool = False,
     ) -> Env:
         slab = Slab(describe(first, self.config.masks), copies, self.notes)
-        return _seated(first, Copies(first, factory, slab, borrowed), joint)
+        return seated(first, Copies(first, factory, slab, borrowed), joint)
 
     def _adapt(self, built: VectorEnv[Any, Any, Any] | Env, borrowed: bool = False) -> Env:
         handled = HANDLED if isinstance(built, NativeAtari) else ()

@@ -13,6 +13,7 @@ from tolman.acting.collector import Collector
 from tolman.acting.policy import Policy
 from tolman.acting.quota import play_episodes
 from tolman.acting.tally import Episode
+from tolman.core.config import read_opponent
 from tolman.core.errors import UsageError
 from tolman.core.global_random import seeded_globals
 from tolman.core.seeds import generator
@@ -111,7 +112,7 @@ class Evaluator:
     def __init__(
         self, model: Model, source: Source, episodes: int, opponent: str | None = None
     ) -> None:
-        self._opponent = opponent or model.config.eval.opponent
+        self._opponent = read_opponent(opponent or model.config.eval.opponent)
         self._rivals: dict[str, Policy] | None = None
         self._model, self._source, self._episodes = model, source, episodes
         self._env: Env | None = None

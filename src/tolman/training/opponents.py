@@ -83,7 +83,7 @@ def for_evaluation(model: Model, opponent: str) -> dict[str, Policy]:
         return {}
     other = model
     if opponent != RANDOM:
-        if not (folder := Path(opponent).expanduser()).is_dir():
+        if not (folder := Path(opponent)).is_dir():
             raise UsageError(
                 f"The opponent must be random, self or a run folder, not {opponent!r}."
             )

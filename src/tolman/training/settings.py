@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from tolman.algorithms.base import Algorithm
 from tolman.core import layers, references, registry, schema
-from tolman.core.config import AlgoConfig, Config, OffPolicyConfig, OnPolicyConfig
+from tolman.core.config import AlgoConfig, Config, OffPolicyConfig, OnPolicyConfig, read_opponent
 from tolman.core.errors import UsageError
 from tolman.core.layers import Settings
 from tolman.envs import catalog
@@ -69,8 +68,7 @@ def gather(file: Settings, given: Settings, fallback: Settings | None = None) ->
         "algorithm": name,
         "env.id": spec.id if spec and ":" not in config.env.id else config.env.id,
     }
-    if config.eval.opponent not in ("random", "self"):  # so that a resume finds it from anywhere
-        exact["eval.opponent"] = str(Path(config.eval.opponent).expanduser().absolute())
+    exact["eval.opponent"] = read_opponent(config.eval.opponent)
     config = layers.merge(algorithm.Config, [*stack, file, given, exact])
     if config.run.workers > config.run.envs and "envs" not in chosen:
         config = layers.replace(config, {"envs": config.run.workers})
