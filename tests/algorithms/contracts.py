@@ -20,6 +20,7 @@ ONE_STEP = {"algo.epochs": 2, "steps": 4800}
 NATURAL = {"algo.max_kl": 0.05, "algo.cg_iterations": 4}
 # The probe's reward is a step in the action, which a deterministic actor must see from afar.
 WIDE = {"explore.sigma_start": 1, "explore.sigma_end": 0.5, "algo.actor_lr_scale": 0.2}
+TWO_LAYERS = {"net.hidden": (32, 32)}  # with one, the fractions' embedding has only three units
 NO_CRITIC = {"values": "It has no value function."}
 THROUGH_V = {"next mask": "It bootstraps from a value network, which reads no mask."}
 MIXER, CONSTRAINTS = {"algo.mixer_hidden": 16}, {"algo.optimal_coef": 0.7, "algo.other_coef": 1.9}
@@ -62,7 +63,7 @@ CONTRACTS = {
         Contract("c51", distributional.c51, oracle_settings={"algo.v_min": -2, "algo.v_max": 2}),
         Contract("qrdqn", distributional.qrdqn, {"algo.quantiles": 8}, KAPPA),
         Contract("iqn", distributional.iqn, {"algo.samples": 4, "algo.policy_samples": 4}, KAPPA),
-        Contract("fqf", distributional.fqf, {"algo.fractions": 5}, KAPPA, {"algo.lr": 4e-3}),
+        Contract("fqf", distributional.fqf, {"algo.fractions": 5}, KAPPA, TWO_LAYERS),
         Contract("rainbow", distributional.rainbow),
         Contract("pqn", q_learning.pqn, probe_settings=NEAR_GREEDY),
         Contract("independent-q", q_learning.double_dqn),
