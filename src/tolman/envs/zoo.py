@@ -67,7 +67,8 @@ def has_tuples(env: Any) -> bool:
 def pays_each_entry(env: Any) -> bool:
     """Whether an environment with tuple spaces has a reward for each entry. It takes one step."""
     spec, mask = Spec(env.observation_space, env.action_space), None
-    if (given := find_mask(*env.reset(seed=0), mask_method(env))) is not None and spec.mask_size:
+    observation, info = env.reset(seed=0)
+    if (given := find_mask(observation, info, mask_method(env))) is not None and spec.mask_size:
         mask = flatten_mask(given, spec.actions, spec.mask_size)[None]
     actions = ActionLayout(spec.actions).random(1, mask, np.random.default_rng(0))
     return np.shape(env.step(spec.actions.row(actions, 0))[1]) == (len(env.action_space),)
