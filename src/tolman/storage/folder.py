@@ -75,7 +75,7 @@ def locked(folder: Path, new: bool) -> Iterator[None]:
     try:
         lock.acquire()
     except filelock.Timeout:
-        raise UsageError(f"{folder} is in use: something else is training it.") from None
+        raise UsageError(f"{folder} is in use by another process or OnlineAgent.") from None
     except OSError as error:
         raise UsageError(f"Cannot write to {folder}: {error.strerror}.") from None
     try:
