@@ -33,6 +33,7 @@ from tolman.training.settings import Recipe
 
 JOINT = "team"  # the name of an algorithm that learns for every role
 LARGE_UPDATE = 3e7  # trained weights times batch size, from which threads or a GPU pay
+LARGE_CNN = 1e6  # trained weights, from which compiled code is slower than eager on a processor
 COMPILE_FROM_UPDATES = 30_000  # eager overhead then costs about as much as a first compilation
 STEPS_PER_UPDATE = 12  # policy calls whose overhead equals that of one update
 
@@ -97,7 +98,7 @@ def place(draft: Model) -> Config[AlgoConfig]:
     """Settle `threads`, `device` and `compile` from the config and spaces, never from a clock."""
     config = draft.config
     run, algo = config.run, config.algo
-    large, batch = False, algo.batch_size
+    large, convolutional, batch = False, False, algo.batch_size
     if isinstance(algo, OnPolicyConfig) and not isinstance(algo, EpisodicConfig):
         batch = min(batch, (algo.rollout or batch) * run.envs)
     for algorithm in draft.algorithms.values():
@@ -105,6 +106,7 @@ def place(draft: Model) -> Config[AlgoConfig]:
         layouts = {x for m in algorithm.members.values() for x in m.perception.layouts.values()}
         pixels = not layouts.isdisjoint((*IMAGES, *LAYERS))
         large |= size * batch * (4 if pixels else 1) >= LARGE_UPDATE
+        convolutional |= pixels and size >= LARGE_CNN
     if isinstance(algo, OffPolicyConfig):
         updates = run.steps * algo.updates_per_round / algo.update_every
     else:
@@ -112,7 +114,7 @@ def place(draft: Model) -> Config[AlgoConfig]:
         updates = run.steps * algo.epochs / batch
     long = updates + run.steps / run.envs / STEPS_PER_UPDATE >= COMPILE_FROM_UPDATES
     device = devices.choose_device(run.device, large)
-    worthwhile = device.type == "cuda" or (long and device.type == "cpu")
+    worthwhile = device.type == "cuda" or (long and device.type == "cpu" and not convolutional)
     return layers.replace(
         config,
         {
