@@ -6,6 +6,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from tolman.core.config import AlgoConfig
+from tolman.nn import optimizer as optimizer_module
 from tolman.nn.optimizer import Optimizer
 
 REFERENCES = {
@@ -71,3 +72,8 @@ def test_a_shared_parameter_moves_once_and_unused_or_foreign_ones_not_at_all():
     plain_descent([shared, unused, shared]).step((shared + foreign).sum())
     assert [x.item() for x in (shared, unused, foreign)] == [0, 1, 1]
     assert foreign.grad is None
+
+
+def test_the_root_of_a_large_buffer_is_its_square_root_also_at_zero():
+    squares = torch.arange(optimizer_module.LARGE, dtype=torch.float32) * 1e-12
+    torch.testing.assert_close(optimizer_module._root(squares), squares.sqrt(), rtol=1e-6, atol=0)

@@ -12,6 +12,12 @@ from tolman.nn.flat import FlatParameters
 
 ADAM_BETA2 = 0.999
 RMSPROP_DECAY = 0.99
+LARGE = 1_000_000  # weights
+
+
+def _root(x: Tensor) -> Tensor:
+    """Eagerly, PyTorch's sqrt is several times slower on some processors than its inverse."""
+    return x.rsqrt().reciprocal_() if x.numel() >= LARGE else x.sqrt()
 
 
 class Optimizer(FlatParameters):
@@ -61,5 +67,5 @@ class Optimizer(FlatParameters):
             self.square.mul_(ADAM_BETA2).addcmul_(gradient, gradient, value=1 - ADAM_BETA2)
             root = (1 - ADAM_BETA2**self.count).sqrt()
             rate = lr * root / (1 - config.momentum**self.count)
-            denominator = self.square.sqrt().add_(config.optimizer_eps * root)
+            denominator = _root(self.square).add_(config.optimizer_eps * root)
             flat.addcdiv_(self.mean, denominator.div_(-rate))

@@ -33,7 +33,7 @@ from tolman.training.settings import Recipe
 
 JOINT = "team"  # the name of an algorithm that learns for every role
 LARGE_UPDATE = 3e7  # trained weights times batch size, from which threads or a GPU pay
-LARGE_CNN = 1e6  # trained weights, from which compiled code is slower than eager on a processor
+LARGE_CNN = 1e6  # trained weights, from which compiled code is no faster than eager on a processor
 COMPILE_FROM_UPDATES = 30_000  # eager overhead then costs about as much as a first compilation
 STEPS_PER_UPDATE = 12  # policy calls whose overhead equals that of one update
 
