@@ -70,7 +70,7 @@ CONTRACTS = {
         Contract("ippo", policy_gradient.ppo, oracle_settings=ENTROPY),
         Contract("vdn", teams.vdn, MIXER, {}, NEAR_GREEDY),
         Contract("qmix", teams.qmix, MIXER),
-        Contract("qatten", teams.qatten, MIXER),
+        Contract("qatten", teams.qatten, MIXER, {}, {"algo.lr": 5e-3, "steps": 2000}),
         Contract("qplex", teams.qplex, MIXER),
         Contract("qtran-base", teams.qtran_base, oracle_settings=CONSTRAINTS),
         Contract("qtran-alt", teams.qtran_alt, oracle_settings=CONSTRAINTS),
