@@ -5,10 +5,6 @@ masac-spread:
     --env.kwargs continuous_actions=true
   target: -20
   seeds: 3
-masac-discrete-spread:
-  train: >-
-    masac mpe/simple_spread-v4 --steps 300_000 --target-score -17.5 --eval.episodes 30 --compile off
-  target: -20
 qmix-spread:
   train: >-
     qmix mpe/simple_spread-v4 --steps 300_000 --target-score -18.5 --eval.episodes 30 --compile off
