@@ -11,8 +11,11 @@ from tests.toy_runs import table, train
 from tolman.algorithms.multi_agent import mixers
 from tolman.algorithms.multi_agent.scenes import Senses
 
-GENTLE = {"algo__lr": 0.006, "net__hidden": [64], "steps": 6000}
-GENTLER = {"independent-q": GENTLE, "qtran-base": GENTLE}
+GENTLER = {
+    # Unscaled, the Huber loss is flat between the payoffs 1 and 8, and has no reason to fit 4.5.
+    "independent-q": {"algo__reward_scale": 0.1},
+    "qtran-base": {"algo__lr": 0.006, "net__hidden": [64], "steps": 6000},
+}
 
 
 def trained(name, game, seed=0, **settings):
