@@ -21,7 +21,8 @@ RESULTS = Path(os.environ.get("TOLMAN_RESULTS", HERE / "results"))
 def tolman(*words: object, env: dict[str, str] | None = None) -> dict[str, Any]:
     """Run a command in a process of its own. Its times are added to its JSON output."""
     command = [sys.executable, "-m", "tolman", *map(str, words), "--json"]
-    return timed(command, env)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # for a player's Python
+    return timed(command, {"PATH": path} | (env or {}))
 
 
 def timed(command: list[str], env: dict[str, str] | None = None) -> dict[str, Any]:

@@ -16,7 +16,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from benchmarks.records import HERE, save, tolman
+from benchmarks.records import HERE, save, timed, tolman
 from tolman.core.yaml_text import read_file
 
 RUNS = Path("runs", "benchmarks")
@@ -24,6 +24,18 @@ GROUPS: dict[str, dict[str, Any]] = {
     x.stem: read_file(x) for x in sorted(HERE.glob("scores/*.yaml"))
 }
 ROWS: dict[str, dict[str, Any]] = {k: row for group in GROUPS.values() for k, row in group.items()}
+STAND_IN = Path("tests", "unity", "player", "build.py")
+
+
+def in_stand_in(run: Path, scene: str, behaviour: str | None = None) -> dict[str, float]:
+    """The score of the best checkpoint's export, which the player feeds as Unity would."""
+    words = "--checkpoint", "best", "--target", "unity", "--to", run / "model.onnx"
+    written = tolman("export", run, *words)
+    files = written["files"] if behaviour is None else {behaviour: written["file"]}
+    command = [sys.executable, str(STAND_IN), "--scene", scene, "--episodes", "300"]
+    command += [word for name, file in files.items() for word in ("--model", f"{name}={file}")]
+    modes = {"exported": ["--deterministic"], "exported_sampling": []}
+    return {name: timed(command + mode)["mean_return"] for name, mode in modes.items()}
 
 
 def measure(name: str, seed: int) -> None:
@@ -36,6 +48,7 @@ def measure(name: str, seed: int) -> None:
         tolman("eval", run, "--checkpoint", which, "--episodes", episodes)
         for which in ("best", "latest")
     )
+    best["info"] |= in_stand_in(run, **row["unity"]) if "unity" in row else {}
     with (run / "evaluations.csv").open() as file:
         curve = [[int(x["step"]), round(float(x["mean_return"]), 2)] for x in csv.DictReader(file)]
     save(

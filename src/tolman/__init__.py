@@ -18,6 +18,7 @@ from tolman.core.config import (
     LogConfig,
     NetConfig,
     ReplayConfig,
+    UnityConfig,
 )
 from tolman.core.errors import EnvError, Interrupted, RunError, TolmanError, UsageError
 from tolman.core.structured import StructuredActions
@@ -62,6 +63,7 @@ __all__ = [
     "RunError",
     "StructuredActions",
     "TolmanError",
+    "UnityConfig",
     "UsageError",
     "__version__",
     "load",

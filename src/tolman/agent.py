@@ -23,10 +23,12 @@ from tolman.core.spaces import Array, Arrays, Space
 from tolman.envs.filming import has_screen
 from tolman.envs.naming import name_env
 from tolman.envs.source import Source
+from tolman.envs.unity.source import UnitySource
 from tolman.runtime import devices
 from tolman.runtime.fast import Runtime
 from tolman.runtime.staging import to_device
 from tolman.storage.video import MAX_GIF_FRAMES, Video
+from tolman.training import signals
 from tolman.training.assembly import Model
 from tolman.training.display import warn
 from tolman.training.evaluation import Evaluation, Evaluator
@@ -181,16 +183,20 @@ class Agent:
         """
         episodes = schema.read(episodes, schema.Count, "episodes")
         seed = seeds.derive_seed(schema.read(seed, schema.Whole, "seed"), "fresh evaluation")
+        source = self._env_source(env)
+        if render and isinstance(source, UnitySource):  # which draws itself
+            source, render = source.watched(), False
         if render and video is None and not has_screen():
             video = self.run / "videos" / f"eval-{self.steps:010d}.gif"
             warn(f"There is no screen, so the episodes are filmed to {video}")
         evaluator = Evaluator(
             self._model,
-            self._env_source(env),
+            source,
             episodes,
             None if opponent is None else os.fspath(opponent),
         )
-        with closing(evaluator), devices.torch_settings(self.config.run.threads or 1):
+        threads = self.config.run.threads or 1
+        with signals.orderly_exit(), closing(evaluator), devices.torch_settings(threads):
             if video is not None:
                 with closing(Video(Path(video).expanduser())) as film:
                     evaluation = evaluator.watch(seed, "rgb_array", film.add)
@@ -201,8 +207,10 @@ class Agent:
                 return evaluator.watch(seed, "human", lambda frame, rate: None)
             return evaluator.run(seed)
 
-    def export(self, path: str | os.PathLike[str]) -> Path | dict[str, Path]:
-        """Write the greedy policy as ONNX, and check the file against it in ONNX Runtime."""
+    def export(
+        self, path: str | os.PathLike[str], *, target: str = "onnx"
+    ) -> Path | dict[str, Path]:
+        """Write the policy as plain ONNX or for "unity", and check the file in ONNX Runtime."""
         from tolman.export.onnx_file import export
 
-        return export(self._algorithm.policy, Path(path).expanduser())
+        return export(self._algorithm.policy, Path(path).expanduser(), target)

@@ -189,15 +189,17 @@ class GameAgent(Agent):
         assert isinstance(game, Game)
         return game.env.env if isinstance(game.env, TupleAgents) else game.env
 
-    def export(self, path: str | os.PathLike[str]) -> Any:
+    def export(self, path: str | os.PathLike[str], *, target: str = "onnx") -> Any:
         """One ONNX file; or for several roles, NAME.ROLE.onnx for each, as a dict by role."""
         from tolman.export.onnx_file import export
 
         file = Path(path).expanduser()
         if len(self._policies) == 1:
-            return export(next(iter(self._policies.values())), file)
+            return export(next(iter(self._policies.values())), file, target)
         return {
-            role: export(policy, file.with_name(f"{file.stem}.{safe_name(role)}{file.suffix}"))
+            role: export(
+                policy, file.with_name(f"{file.stem}.{safe_name(role)}{file.suffix}"), target
+            )
             for role, policy in self._policies.items()
         }
 

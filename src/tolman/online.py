@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tolman.acting.collector import Collector
 from tolman.acting.observations import as_rows
 from tolman.agent import Agent
 from tolman.core import layers, yaml_text
@@ -122,6 +123,7 @@ class OnlineAgent:
             self.reset()  # a later observation is not what the last action led to
             raise
         collector = self._session.collector
+        assert isinstance(collector, Collector)
         with signals.held(), devices.torch_settings(self._trainer.config.run.threads or 1):
             self._sound, self._stepping = False, True
             try:

@@ -136,6 +136,9 @@ class Collector:
         """The tallies whose episodes count: those of a whole game, or else of every role."""
         return [self.game] if self.game else [role.tally for role in self.roles.values()]
 
+    def act_uniformly(self, role: str, uniform: bool) -> None:
+        self.roles[role].runner.uniform = uniform
+
     def reset(self, seed: int, admit: Admit | None = None) -> None:
         """Start every stream afresh. Episodes in progress are cut: truncated, and never scored.
 

@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from tolman.acting.tally import Episode, Tally
 from tolman.core import registry
 from tolman.core.actions import ActionLayout
 from tolman.core.cast import Cast
@@ -177,13 +178,16 @@ def _play(
     warnings: Problems,
 ) -> None:
     random, spent = np.random.default_rng(0), 0.0
-    running, returns, rewards = np.zeros(env.streams), [], set()
-    starts, scored = [], GAME if env.is_game else next(iter(layouts))
+    rewards, starts = set(), []
+    episodes: list[Episode] = []
+    tallies = [Tally(role, env.streams) for role in ([GAME] if env.is_game else layouts)]
     for _ in range(2):
         step = env.reset(0)
         waiting = [rows for x in step.values() if (rows := x.deciding) is not None]
         starts.append([array.tobytes() for rows in waiting for array in rows.seen.values()])
-    if starts[0] != starts[1]:
+    for tally in tallies:
+        tally.follow(step[tally.role], episodes)
+    if starts[0] != starts[1] and env.lockstep:
         warnings["seed"] = (
             "reset ignores its seed. Call super().reset(seed=seed) and use self.np_random."
         )
@@ -191,7 +195,6 @@ def _play(
         actions = {}
         for role, layout in layouts.items():
             rows, ended = step[role].deciding, step[role].ended
-            assert rows is not None
             for arrived in (x for x in (rows, ended) if x and len(x.streams)):
                 for leaf in env.specs[role].observations.leaves:
                     _inspect(leaf, arrived.seen[leaf.name], report.steps, errors, warnings)
@@ -199,6 +202,8 @@ def _play(
                     text = f"The reward is NaN or infinite at step {report.steps}."
                     errors.setdefault("reward", text)
                 rewards |= set(arrived.reward.tolist()) if report.steps else set()
+            if rows is None:
+                continue
             mask = rows.seen.get("mask")
             if mask is not None and layout.starved(mask).any():
                 errors["mask"] = f"The mask leaves no legal action at step {report.steps}."
@@ -206,23 +211,11 @@ def _play(
                 actions[role] = rows.streams.copy(), layout.random(len(rows.streams), mask, random)
         if "mask" in errors:
             break
-        rows = step[scored].deciding
-        assert rows is not None
-        acting = rows.streams.copy()
         began = time.perf_counter()
         step = env.step(actions)
         spent += time.perf_counter() - began
-        report.steps += len(acting)
-        rows, ended = step[scored].deciding, step[scored].ended
-        gained = np.zeros(env.streams)
-        for arrived in filter(None, (rows, ended)):
-            gained[arrived.streams] = arrived.reward
-        running[acting] += gained[acting]
-        if ended is not None:
-            goes_on = ended.game_goes_on
-            over = ended.streams if goes_on is None else ended.streams[~goes_on]
-            returns += running[over].tolist()
-            running[over] = 0
+        report.steps += sum(tally.follow(step[tally.role], episodes) for tally in tallies)
+    returns = [episode.score for episode in episodes if episode.length]
     report.steps_per_second, report.episodes = report.steps / (spent or 1), len(returns)
     report.random_return = float(np.mean(returns)) if returns and "reward" not in errors else None
     if rewards == {0.0}:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import shutil
 import textwrap
 from collections.abc import Callable, Mapping
@@ -63,7 +64,7 @@ def parse(
         elif hint is bool:
             stated = not equals and words and words[0].lower() in schema.TRUTH
             values[name] = words.pop(0) if stated else inline or True
-        elif equals or (words and not words[0].startswith("--")):
+        elif equals or (words and not re.fullmatch(r"--[\w.-]*(=.*)?", words[0])):
             values[name] = inline if equals else words.pop(0)
         else:
             raise UsageError(f"{flag(name)} needs a value.")

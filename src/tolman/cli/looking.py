@@ -9,9 +9,10 @@ from pathlib import Path
 from tolman.cli import flags
 from tolman.cli.command import Command, Result
 from tolman.core import layers, registry
-from tolman.core.config import AlgoConfig, EnvConfig, NetConfig
+from tolman.core.config import AlgoConfig, EnvConfig, NetConfig, UnityConfig
 from tolman.core.errors import UsageError
 from tolman.core.layers import Settings
+from tolman.core.references import UNITY
 from tolman.core.schema import Count
 
 
@@ -48,7 +49,7 @@ class Check(Command):
 
     @classmethod
     def sections(cls, positional: list[str], algo: bool) -> flags.Sections:
-        return {"env.": EnvConfig, "net.": NetConfig}
+        return {"env.": EnvConfig, "net.": NetConfig, "unity.": UnityConfig}
 
     @classmethod
     def hides(cls, name: str) -> bool:
@@ -60,12 +61,19 @@ class Check(Command):
         from tolman.envs.presets import read_presets
         from tolman.envs.slab import NoteKeys
         from tolman.envs.source import Source
+        from tolman.envs.unity.source import UnitySource
 
         given = [{"algorithm": "", "env.id": positional[0]}, settings]
         env = layers.merge(AlgoConfig, given).env
         presets = read_presets(find_spec(str(env.id)), env.kwargs).values()
         config = layers.merge(AlgoConfig, [*presets, *given])
-        report = check(Source(config.env, NoteKeys()), config.net, self.steps)
+        unity = str(env.id).startswith(UNITY)
+        source = (
+            UnitySource(config.env, config.unity, NoteKeys(), joint=False)
+            if unity
+            else Source(config.env, NoteKeys())
+        )
+        report = check(source, config.net, self.steps)
         mean = "" if report.random_return is None else f", mean return {report.random_return:.4g}"
         lines = [
             *report.agents,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from tolman.cli.command import Command, Result
 from tolman.core.errors import UsageError
@@ -68,6 +69,8 @@ class Export(_OnCheckpoint):
 
     to: str | None = None
     """The file to write. Several roles give FILE.ROLE.onnx for each."""
+    target: Literal["onnx", "unity"] = "onnx"
+    """Plain ONNX, or a model under Unity's contract."""
     trust: bool = False
     """Run the code of the user's own algorithm or encoder, if the run has one."""
 
@@ -76,7 +79,8 @@ class Export(_OnCheckpoint):
             raise UsageError("Name the file to write, as in --to policy.onnx.")
         from tolman.api import load
 
-        written = load(positional[0], self.checkpoint, trust=self.trust).export(self.to)
+        agent = load(positional[0], self.checkpoint, trust=self.trust)
+        written = agent.export(self.to, target=self.target)
         agrees = "ONNX Runtime agrees with the agent."
         if isinstance(written, Path):
             return Result({"file": str(written)}, f"Wrote {written}; {agrees}")

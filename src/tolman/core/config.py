@@ -340,6 +340,46 @@ class LogConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class UnityConfig:
+    """Unity, for unity:editor and unity:path/to/build. `workers` is the number of players."""
+
+    port: Annotated[int, Range(1, 64_000)] | None = None
+    """Port of the first player; none: 5004 for the editor, and any free one for a build."""
+    wait: Positive = 300.0
+    """Seconds to wait for a player to connect, and for a paused editor."""
+    headless: bool = False
+    """Run builds without graphics, which camera sensors need."""
+    args: str = ""
+    """More arguments for a build, as one text."""
+    watch: bool = False
+    """Play in real time, and learn beside the game, so that it runs smoothly."""
+    time_scale: Annotated[float, Range(1, 10_000)] | None = None
+    """Game seconds in a real one; none: 20, or 1 to watch."""
+    frame_rate: Annotated[int, Range(-1, 100_000)] | None = None
+    """Most frames drawn in a second, or -1 for no limit; none: -1, or 60 to watch."""
+    capture_rate: Annotated[int, Range(0, 100_000)] = 60
+    """Each frame advances the game by time_scale over this; 0: by the clock."""
+    window: tuple[Width, ...] = ()
+    """Width and height of a build's window; empty: 84 84, or its own to watch."""
+    quality: Annotated[int, Range(0, 1000)] = 5
+    """Unity's quality level."""
+    areas: Span = 1
+    """Copies that a TrainingAreaReplicator makes."""
+    parameters: dict[str, Any] = field(default_factory=dict)
+    """Environment parameters, as in gravity=9.8 'mass={uniform: [1, 5]}'."""
+    reset_every: Whole = 0
+    """Steps between forced resets of the whole scene; 0: none."""
+    behaviours: tuple[str, ...] = ()
+    """Behaviours to wait for and to train; empty: all that appear at the start."""
+    discover: Count = 32
+    """Messages at the start in which behaviours and agents are counted."""
+    team_size: dict[str, Annotated[int, Range(1, 1024)]] = field(default_factory=dict)
+    """For a team algorithm, a behaviour's most agents in one group; else as counted."""
+    max_message_mb: Annotated[int, Range(1, 2047)] = 256
+    """Largest message taken from a player."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunConfig:
     """The run as a whole."""
 
@@ -397,3 +437,4 @@ class Config(Generic[A]):
     eval: EvalConfig
     checkpoint: CheckpointConfig
     log: LogConfig
+    unity: UnityConfig

@@ -22,6 +22,7 @@ LAYERS = ("layers", "category layers")  # of a map, which keep their resolution
 MIN_IMAGE_SIDE = 8
 NATURE_FROM_SIDE = 64
 MAX_CATEGORIES = 1 << 20
+_UNITY_IMAGE = re.compile(r"obs\.visual_\d+")
 _SET_NAMES = re.compile(
     r"(^|[._])(set|entit(y|ies)|objects|units|items|agents|others|enemies|allies|neighbou?rs)($|_)"
 )
@@ -127,7 +128,8 @@ def _guess(leaf: Leaf, grids: Collection[Grid]) -> str:
         if leaf.dtype == np.uint8 and min(shape) >= 2 * MIN_IMAGE_SIDE:
             return "hw"
     if len(shape) in (3, 4):
-        layout = "chw" if shape[-3] < shape[-1] else "hwc"
+        first = shape[-3] < shape[-1] and not _UNITY_IMAGE.fullmatch(leaf.name)
+        layout = "chw" if first else "hwc"
         size = dict(zip(layout, shape[-3:], strict=True))
         if min(size["h"], size["w"]) >= MIN_IMAGE_SIDE:
             return "s" * (len(shape) - 3) + layout

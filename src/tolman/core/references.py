@@ -15,6 +15,7 @@ from tolman.core.errors import UsageError, missing_extra, suggest
 
 LIVE = "python-object:"  # starts the name of an object that no other process can import
 ONLINE = f"{LIVE}online"  # the environment of a run that a simulator drives
+UNITY = "unity:"  # starts the name of Unity's editor or of a build
 
 given: dict[str, Any] = {}  # the objects passed from Python in this process, by reference
 loading: list[Path] = []  # the users' files that are being imported right now
@@ -28,8 +29,18 @@ def is_reference(text: str) -> bool:
 
 def absolute(reference: str) -> str:
     """The same reference, usable from any working directory."""
+    if reference.lower().startswith(UNITY):
+        target = reference[len(UNITY) :]
+        editor = target.lower() == "editor"
+        return UNITY + ("editor" if editor else str(Path(target).expanduser().absolute()))
     place, _, name = reference.rpartition(":")
     return f"{Path(place).expanduser().resolve()}:{name}" if place.endswith(".py") else reference
+
+
+def short_name(reference: str) -> str:
+    """Without the place that it comes from."""
+    name = reference.rpartition(":")[2]
+    return Path(name).stem if reference.startswith(UNITY) else name
 
 
 def live_name(label: str) -> str:

@@ -7,7 +7,7 @@ may be reused once its episode has ended. A stream's first row after an end star
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +63,8 @@ class Env(ABC):
     is_game: bool = False  # whether its steps have an entry for `GAME`
     notes: tuple[str, ...] = ()  # scores of its own that it adds to each episode
 
+    trained: Callable[[], int] = staticmethod(lambda: 0)  # the run's steps, for a curriculum
+
     def width(self, role: str) -> int:
         """The streams of one role, where `streams` counts the copies of a game."""
         return self.streams
@@ -76,6 +78,10 @@ class Env(ABC):
 
     @abstractmethod
     def step(self, actions: Actions) -> Mapping[str, Step]: ...
+
+    def take_metrics(self) -> dict[str, float]:
+        """Statistics of its own, since the last call."""
+        return {}
 
     def close(self) -> None:  # noqa: B027
         """Release processes and windows. It must be safe to call twice."""

@@ -15,25 +15,38 @@ SLOT, PREVIOUS, RESET, PRESENT, FRAMES = range(5)  # the planes of `rows`; FRAME
 
 
 @jit
+def _link_row(links: Array, heads: Array, row: int, stream: int, flags: int) -> int:
+    capacity, head = len(links), heads[stream]
+    if head >= 0 and head > row - capacity:
+        links[head % capacity, NEXT] = row
+        if flags & FIRST:  # an episode that was cut off counts as truncated
+            links[head % capacity, FLAGS] |= LAST
+    slot = row % capacity
+    links[slot, PREV], links[slot, NEXT] = head, -1
+    links[slot, STREAM], links[slot, FLAGS] = stream, flags
+    heads[stream] = row
+    return 0 if flags & FIRST else 1
+
+
+@jit
 def link(links: Array, heads: Array, count: int, streams: Array, flag: Array, ended: bool) -> int:
     """Link new rows to their streams. `flag` is terminal for ended rows, and first for others.
 
     Returns the number of transitions completed.
     """
-    capacity = len(links)
     completed = 0
     for i in range(len(streams)):
-        row, head = count + i, heads[streams[i]]
         flags = (LAST | TERMINAL * flag[i]) if ended else FIRST * flag[i]
-        if head >= 0 and head > row - capacity:
-            links[head % capacity, NEXT] = row
-            if flags & FIRST:  # an episode that was cut off counts as truncated
-                links[head % capacity, FLAGS] |= LAST
-        slot = row % capacity
-        links[slot, PREV], links[slot, NEXT] = head, -1
-        links[slot, STREAM], links[slot, FLAGS] = streams[i], flags
-        heads[streams[i]] = row
-        completed += 0 if flags & FIRST else 1
+        completed += _link_row(links, heads, count + i, streams[i], flags)
+    return completed
+
+
+@jit
+def link_flagged(links: Array, heads: Array, count: int, streams: Array, flags: Array) -> int:
+    """`link` for rows that come with their FLAGS."""
+    completed = 0
+    for i in range(len(streams)):
+        completed += _link_row(links, heads, count + i, streams[i], flags[i])
     return completed
 
 

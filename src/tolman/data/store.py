@@ -9,7 +9,7 @@ import numpy as np
 
 from tolman.core.spaces import Array, Arrays
 from tolman.core.spec import Column
-from tolman.data.links import FLAGS, LAST, NEXT, PREV, link
+from tolman.data.links import FIRST, FLAGS, LAST, NEXT, PREV, TERMINAL, link, link_flagged
 
 
 def row_bytes(columns: Mapping[str, Column]) -> int:
@@ -82,17 +82,28 @@ class Store:
         for name, values in chosen.items():
             self._columns[name][slots] = values
 
+    def record_late(self, streams: Array, chosen: Arrays) -> None:
+        """`record` for the newest rows of `streams`, whatever has been appended since."""
+        kept = self.heads[streams] >= self.oldest
+        for name, values in chosen.items():
+            self._columns[name][self.heads[streams[kept]] % self.capacity] = values[kept]
+
+    def extend(self, streams: Array, flags: Array, rows: Arrays, collected: bool = True) -> None:
+        """Store rows that come with their actions. Only those `collected` count as transitions."""
+        self.reserve(int(streams.max()) + 1)
+        skip = max(len(streams) - self.capacity, 0)
+        slots = self._slots(self.count + skip, len(streams) - skip)
+        for name, column in self._columns.items():
+            column[slots] = rows[name][skip:] if name in rows else 0
+        completed = link_flagged(self._links, self.heads, self.count, streams, flags)
+        self.transitions += completed * collected
+        self.count += len(streams)
+
     def add_episode(self, stream: int, rows: Arrays, terminal: bool) -> None:
-        """Store a whole made-up episode. It does not count among the transitions collected."""
-        size = len(rows["reward"])
-        for name, values in rows.items():
-            self._columns[name][self._slots(self.count, size)] = values
-        streams, first = np.full(size, stream), np.arange(size - 1) == 0
-        link(self._links, self.heads, self.count, streams[1:], first, False)
-        link(
-            self._links, self.heads, self.count + size - 1, streams[:1], np.full(1, terminal), True
-        )
-        self.count += size
+        """Store a whole made-up episode."""
+        flags = np.zeros(len(rows["reward"]), np.int64)
+        flags[0], flags[-1] = FIRST, LAST | TERMINAL * terminal
+        self.extend(np.full(len(flags), stream), flags, rows, collected=False)
 
     def _slots(self, start: int, size: int) -> slice | Array:
         capacity = len(self._links)

@@ -22,7 +22,7 @@ _EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", "imageio": "mujoco", "pygame": 
 
 def find_spec(name: str) -> EnvSpec | None:
     """The registered Gymnasium environment of this name; None if it names a class or function."""
-    if name in references.given or name.startswith(references.LIVE):
+    if name in references.given or name.startswith((references.LIVE, references.UNITY)):
         return None
     module, _, env_id = name.rpartition(":")
     if module.endswith(".py"):

@@ -67,7 +67,8 @@ class Game(gym.Env[Any, Any]):
         self.metadata = getattr(env, "metadata", {})
         self._agents = {str(agent): agent for agent in env.possible_agents}
         both = {x: (env.observation_space(a), env.action_space(a)) for x, a in self._agents.items()}
-        masked = config.masks and self._gives_masks([seen for seen, _ in both.values()])
+        # This also resets the game, without which it may have no state.
+        masked = self._gives_masks([seen for seen, _ in both.values()]) and config.masks
         self.cast = cast.assign(both, config, self._turns, masked, joint)
         self.state_space = _state_space(env) if joint and config.state else None
         self._state = Tree(self.state_space, "state").leaves if self.state_space is not None else []

@@ -74,16 +74,19 @@ class Source:
         self._live, self._twin = live, None if live is None else _twin_of(live)
         names = (self.name, *config.wrappers)  # a spawned worker cannot look these up by itself
         self._given = {name: references.given[name] for name in names if name in references.given}
-        if live is None:
-            catalog.check_arguments(self.name, config.kwargs)
-        elif config.kwargs or config.native:
-            raise UsageError("env.kwargs and env.native cannot apply to a ready-made environment.")
+        self._check()
         self._atari = live is None and is_atari(catalog.find_spec(self.name))
         for name in () if self._atari else atari.SETTINGS:
             if getattr(config, name) != getattr(EnvConfig, name):
                 raise UsageError(f"env.{name} is for Atari games that are named by their id.")
         for wrapper in config.wrappers:
             references.resolve(wrapper)
+
+    def _check(self) -> None:
+        if self._live is None:
+            catalog.check_arguments(self.name, self.config.kwargs)
+        elif self.config.kwargs or self.config.native:
+            raise UsageError("env.kwargs and env.native cannot apply to a ready-made environment.")
 
     def __getstate__(self) -> dict[str, Any]:
         spec = None if self._twin else catalog.find_spec(self.name)
@@ -175,7 +178,8 @@ class Source:
         env = Workers(self.single, spec, copies, workers, self.notes, self.config, seed, warn)
         return seated(first, env, self._joint)
 
-    def for_evaluation(self, copies: int, most_steps: int) -> Env:
+    def for_evaluation(self, copies: int, most_steps: int, seed: int = 0) -> Env:
+        """`seed` is for an environment that takes one only when it starts."""
         built, make = construct(lambda: _unbundled(lambda: self._build(copies=copies)), 0)
         if isinstance(built, VectorEnv | Env):
             return self._adapt(built)

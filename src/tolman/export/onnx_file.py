@@ -1,4 +1,4 @@
-"""Write a policy as a plain ONNX file."""
+"""Write a policy as an ONNX file: a plain one, or one for Unity."""
 
 from __future__ import annotations
 
@@ -9,15 +9,19 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 
 from tolman.acting.policy import Policy
+from tolman.core import schema
 from tolman.core.errors import RunError, UsageError
 from tolman.core.references import import_extra
+from tolman.core.spaces import Array, Arrays
+from tolman.export import unity_file
 from tolman.export.graph import FlatPolicy
+from tolman.export.unity_policy import UnityPolicy
 from tolman.export.verification import verify
 from tolman.storage import files
 
@@ -61,22 +65,38 @@ def _convert(flat: FlatPolicy) -> Any:
     return model
 
 
-def export(policy: Policy, path: Path) -> Path:
+def _check(session: Any, flat: FlatPolicy) -> None:
+    def play(rows: Arrays, memory: Array) -> tuple[Arrays, Array]:
+        results = session.run(None, rows | ({"memory": memory} if flat.sizes else {}))
+        outputs = dict(zip(flat.outputs, results, strict=True))
+        return outputs, outputs.get("next_memory", memory)
+
+    verify(play, flat.policy, sum(flat.sizes))
+
+
+def export(policy: Policy, path: Path, target: str = "onnx") -> Path:
     """The file appears only once it has passed the check."""
+    target = schema.read(target, Literal["onnx", "unity"], "target")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime may report its use
-    _, _, runtime = (
-        import_extra(name, "onnx", "Export") for name in ("onnx", "onnxscript", "onnxruntime")
-    )
+    needed = ("onnxruntime", "onnx", *["onnxscript"] * (target == "onnx"))
+    runtime, *_ = (import_extra(name, target, "Export") for name in needed)
     if path.suffix.lower() != ".onnx":
         raise UsageError(f"The file to export to should end in .onnx, not {path.name!r}.")
     policy = copy.deepcopy(policy).cpu()
-    flat = FlatPolicy(policy).eval()
-    data = _convert(flat).SerializeToString()
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    verify(
-        runtime.InferenceSession(data, options, ["CPUExecutionProvider"]), policy, sum(flat.sizes)
-    )
+
+    def opened(data: bytes) -> Any:
+        return runtime.InferenceSession(data, options, ["CPUExecutionProvider"])
+
+    if target == "unity":
+        unity = UnityPolicy(policy)
+        data = unity_file.convert(unity).SerializeToString()
+        unity_file.check(data, opened(data), unity)
+    else:
+        flat = FlatPolicy(policy).eval()
+        data = _convert(flat).SerializeToString()
+        _check(opened(data), flat)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         files.write_atomically(path, data)

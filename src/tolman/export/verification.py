@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -38,21 +38,26 @@ def sample_rows(policy: Policy, size: int, random: np.random.Generator) -> Array
     return rows
 
 
-def verify(session: Any, policy: Policy, memory_size: int) -> None:
-    """Play a few steps in both, each with its own memory, and compare the actions."""
+def verify(
+    play: Callable[[Arrays, Array], tuple[Arrays, Array]],
+    policy: Policy,
+    memory_size: int,
+    expect: Callable[[Arrays], Arrays] = lambda actions: actions,
+) -> None:
+    """Take a few steps in both, each with its own memory, and compare the actions.
+
+    `play` gives the file's outputs and next memory, and `expect` the agent's actions as outputs.
+    """
     random = np.random.default_rng(0)
-    names = [output.name for output in session.get_outputs()]
     device = next(policy.buffers()).device
     for size in BATCHES:
         runner, memory = Runner(policy, Runtime(device), None), np.zeros((size, memory_size), "f")
         runner.reserve(size)
         for step in range(STEPS):
             rows = sample_rows(policy, size, random)
-            expected, _ = runner.act(np.arange(size), rows, np.full(size, step == 0))
-            feed = rows | ({"memory": memory} if memory_size else {})
-            outputs = dict(zip(names, session.run(None, feed), strict=True))
-            memory = outputs.get("next_memory", memory)
-            for name, ours in expected.items():
+            actions, _ = runner.act(np.arange(size), rows, np.full(size, step == 0))
+            outputs, memory = play(rows, memory)
+            for name, ours in expect(actions).items():
                 theirs = outputs[name]
                 close = (
                     max(TOLERANCE, 2 * np.finfo(ours.dtype).eps) if ours.dtype.kind == "f" else 0

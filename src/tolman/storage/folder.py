@@ -18,7 +18,7 @@ from typing import Any
 import filelock
 import torch
 
-from tolman.core import layers, yaml_text
+from tolman.core import layers, references, yaml_text
 from tolman.core.config import AlgoConfig, Config
 from tolman.core.errors import RunError, UsageError
 from tolman.core.version import FORMAT, VERSION
@@ -34,7 +34,7 @@ PACKAGES = ("torch", "numpy", "numba", "gymnasium", "ale-py", "mujoco", "box2d")
 def location(config: Config[AlgoConfig], algorithm: str, name: str) -> Path:
     if config.run.out:
         return Path(config.run.out).expanduser()
-    env = str(config.env.id).rpartition(":")[2]
+    env = references.short_name(str(config.env.id))
     return Path("runs", *map(files.safe_name, (env, config.run.group or algorithm, name)))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -68,6 +69,10 @@ class Model:
     def policies(self) -> dict[str, Policy]:
         return {role: member.policy for role, member in self.members.items()}
 
+    def copy_policies(self) -> dict[str, Policy]:
+        """With weights of their own. Their schedules go on following the clock."""
+        return copy.deepcopy(self.policies, {id(tensor): tensor for tensor in self.clock.tensors})
+
 
 def build(recipe: Recipe, specs: Mapping[str, Spec], device: torch.device) -> Model:
     config = recipe.config
@@ -115,6 +120,7 @@ def place(draft: Model) -> Config[AlgoConfig]:
     long = updates + run.steps / run.envs / STEPS_PER_UPDATE >= COMPILE_FROM_UPDATES
     device = devices.choose_device(run.device, large)
     worthwhile = device.type == "cuda" or (long and device.type == "cpu" and not convolutional)
+    worthwhile &= not config.unity.watch  # the compiler would hold up the game
     return layers.replace(
         config,
         {

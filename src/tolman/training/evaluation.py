@@ -122,7 +122,8 @@ class Evaluator:
         if self._env is None:
             with seeded_globals(seed):
                 copies = min(config.envs, self._episodes)
-                self._env = self._source.for_evaluation(copies, config.max_steps)
+                self._env = self._source.for_evaluation(copies, config.max_steps, seed)
+                self._env.trained = lambda: self._model.clock.steps
         with seeded_globals(seed):
             return self._play(self._env, seed, after_step)
 
@@ -140,7 +141,10 @@ class Evaluator:
         check_fit(model, env, self._source.name)
         if self._rivals is None:
             self._rivals = opponents.for_evaluation(model, self._opponent)
-        policies = {role: policy.solo() for role, policy in model.policies.items()}
+        policies = {
+            role: policy if env.specs[role].agents else policy.solo()
+            for role, policy in model.policies.items()
+        }
         collector = Collector(env, policies | self._rivals, Runtime(model.device), seed=None)
         if self._rivals and isinstance(env, Seats):  # the agent takes each team's seats in turn
             env.seating = lambda number, _: number % len(env.cast.teams)

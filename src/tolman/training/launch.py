@@ -11,10 +11,11 @@ from typing import Any
 
 import torch
 
-from tolman.core import layers, registry
+from tolman.core import layers, references, registry
 from tolman.core.config import AlgoConfig, Config, OffPolicyConfig
 from tolman.core.errors import UsageError
 from tolman.core.global_random import seeded_globals
+from tolman.core.references import UNITY
 from tolman.core.seeds import derive_seed
 from tolman.core.streams import Env
 from tolman.data.hindsight import Judge
@@ -25,12 +26,13 @@ from tolman.envs.rivalry import sign_of_rivalry
 from tolman.envs.slab import NoteKeys
 from tolman.envs.source import Source
 from tolman.envs.steadiness import RATES
+from tolman.envs.unity.source import UnitySource
 from tolman.runtime import devices
 from tolman.runtime.fast import Runtime
 from tolman.storage import folder as run_folder
 from tolman.storage import video, wandb_mirror
 from tolman.storage.logs import Logs
-from tolman.training import assembly, opponents, settings, weights
+from tolman.training import assembly, opponents, settings, signals, weights
 from tolman.training.assembly import Model
 from tolman.training.callbacks import Callback, Run
 from tolman.training.display import Display, warn
@@ -52,7 +54,10 @@ class Outcome:
 
 def source_of(config: Config[AlgoConfig], live: Any = None) -> Source:
     last = dict.fromkeys([*config.log.info, *(RATES if config.env.steadiness else ())])
-    return Source(config.env, NoteKeys(tuple(last), config.log.info_sum), live, config.algo.joint)
+    notes = NoteKeys(tuple(last), config.log.info_sum)
+    if str(config.env.id).startswith(UNITY):
+        return UnitySource(config.env, config.unity, notes, config.algo.joint)
+    return Source(config.env, notes, live, config.algo.joint)
 
 
 def assemble(
@@ -81,6 +86,7 @@ def open_session(recipe: Recipe, source: Source, display: Display) -> Iterator[S
     run = recipe.config.run
     devices.choose_device(run.device)
     with (
+        signals.orderly_exit(),
         seeded_globals(derive_seed(run.seed, "globals")),
         closing(source.for_training(run.envs, run.workers, run.seed, warn)) as env,
         closing(source.single()) if recipe.config.replay.hindsight else nullcontext() as goals,
@@ -90,7 +96,7 @@ def open_session(recipe: Recipe, source: Source, display: Display) -> Iterator[S
         session = assemble(
             recipe, env, source, display, None if goals is None else GoalJudge(goals)
         )
-        with devices.torch_settings(session.model.config.run.threads or 1):
+        with closing(session), devices.torch_settings(session.model.config.run.threads or 1):
             yield session
 
 
@@ -110,7 +116,7 @@ def _check_extras(config: Config[AlgoConfig], source: Source) -> None:
 def _check_game(recipe: Recipe, session: Session, source: Source) -> None:
     model, env = session.model, recipe.config.env
     opponents.for_evaluation(model, model.config.eval.opponent)
-    if (cast := model.cast) is None or len(cast.teams) > 1 or env.teams:
+    if (cast := model.cast) is None or len(cast.teams) > 1 or env.teams or not source.is_single():
         return
     if (sign := sign_of_rivalry(source, cast)) is not None:
         problem = f"{source.name} looks competitive: {sign}."
@@ -125,16 +131,21 @@ def _check_game(recipe: Recipe, session: Session, source: Source) -> None:
 
 
 def _headline(recipe: Recipe, model: Model) -> str:
-    run, env = model.config.run, str(model.config.env.id).rpartition(":")[2]
+    run, env = model.config.run, references.short_name(str(model.config.env.id))
     place = f"{model.device.type} ({devices.device_name(model.device)})"
     facts = [f"{run.threads} thread{'s' * (run.threads != 1)}", f"compile {run.compile}"]
     facts += [f"seed {run.seed}", *([f"preset {recipe.preset}"] if recipe.preset else [])]
     lines = [f"{recipe.entry.name} on {env}, device {place}, {', '.join(facts)}"]
-    lines += model.cast.lines() if model.cast else []
+    if str(model.config.env.id).startswith(UNITY):
+        lines.append(
+            f"Behaviours, each with one policy: {', '.join(model.specs)}" * bool(model.cast)
+        )
+    elif model.cast:
+        lines += model.cast.lines()
     if model.config.algo.joint:
         stated = any(spec.state_space is not None for spec in model.specs.values())
         lines.append(f"Learning sees {'state()' if stated else 'the joined observations'}")
-    return "\n".join(lines)
+    return "\n".join(filter(None, lines))
 
 
 def start(recipe: Recipe, live: Any, callbacks: list[Callback]) -> Outcome:

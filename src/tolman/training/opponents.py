@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +25,7 @@ class Pool:
         config, cast = model.config, model.cast
         assert cast is not None and config.explore.pool_every is not None
         self._model, self._teams, self._every = model, len(cast.teams), config.explore.pool_every
-        schedules = {id(tensor): tensor for tensor in model.clock.tensors}  # so that they go on
-        self._policies = copy.deepcopy(model.policies, schedules)
+        self._policies = model.copy_policies()
         self.begin()
 
     def begin(self) -> None:

@@ -15,8 +15,10 @@ from tolman.data.hindsight import Judge
 from tolman.envs.seats import Seats
 from tolman.runtime.fast import Runtime
 from tolman.training.assembly import Model
+from tolman.training.background import Background
 from tolman.training.learner import Learner
 from tolman.training.opponents import Pool
+from tolman.training.relay import Relay
 from tolman.training.replay_learner import ReplayLearner
 from tolman.training.rollout_learner import RolloutLearner
 
@@ -79,7 +81,12 @@ class Session:
         stores = {
             role: x for learner in self.learners.values() for role, x in learner.stores.items()
         }
-        self.collector = Collector(env, policies, runtime, model.config.run.seed, stores)
+        env.trained = lambda: model.clock.steps
+        self.collector: Collector | Relay = (
+            Background(model, stores, env)
+            if model.config.unity.watch
+            else Collector(env, policies, runtime, model.config.run.seed, stores)
+        )
         self.record = Record()
         self._env = env
 
@@ -90,13 +97,24 @@ class Session:
     def start_episodes(self) -> None:
         """Reset every stream, with seeds that the run has not used yet."""
         self.collector.reset(derive_seed(self.model.config.run.seed, "env", self.clock.steps))
+        self.follow_warmup()
+
+    def follow_warmup(self) -> bool:
+        """Let the roles that are warming up act at random, and return whether there are any."""
         for learner in self.learners.values():
             for role in learner.stores:
-                self.collector.roles[role].runner.uniform = learner.warming_up
+                self.collector.act_uniformly(role, learner.warming_up)
+        return any(learner.warming_up for learner in self.learners.values())
+
+    def close(self) -> None:
+        if isinstance(self.collector, Relay):
+            self.collector.close()
 
     def take_metrics(self) -> dict[str, float]:
         """With several roles, each name starts with its role."""
-        metrics: dict[str, float] = {}
+        metrics = self._env.take_metrics()
+        if isinstance(self.collector, Relay):
+            metrics |= self.collector.take_metrics()
         for role, learner in self.learners.items():
             prefix = f"{role}." if len(self.learners) > 1 else ""
             metrics |= {prefix + name: value for name, value in learner.metrics.take().items()}

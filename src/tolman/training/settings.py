@@ -8,9 +8,17 @@ from typing import Any
 
 from tolman.algorithms.base import Algorithm
 from tolman.core import layers, references, registry, schema
-from tolman.core.config import AlgoConfig, Config, OffPolicyConfig, OnPolicyConfig, read_opponent
+from tolman.core.config import (
+    AlgoConfig,
+    Config,
+    OffPolicyConfig,
+    OnPolicyConfig,
+    UnityConfig,
+    read_opponent,
+)
 from tolman.core.errors import UsageError
 from tolman.core.layers import Settings
+from tolman.core.references import UNITY
 from tolman.envs import catalog
 from tolman.envs.presets import read_presets
 
@@ -86,6 +94,8 @@ def check(config: Config[AlgoConfig]) -> None:
     run = config.run
     if run.workers > run.envs:
         raise UsageError(f"workers is {run.workers}, but there are only {run.envs} copies (envs).")
+    if config.unity != UnityConfig() and not str(config.env.id).startswith(UNITY):
+        raise UsageError("The unity settings are for unity:editor and unity:path/to/build.")
     if run.out is not None and (run.group or run.name):
         raise UsageError("Give either out, or group and name.")
     if run.quiet and run.verbose:

@@ -43,11 +43,8 @@ class Trainer:
         self.config, self.clock, self.record = session.model.config, session.clock, session.record
         self.evaluator = Evaluator(session.model, source, self.config.eval.episodes)
         self.score_every = self.config.eval.every or max(self.config.run.steps // 20, 1000)
-        roles, self.episodes = session.collector.roles, session.collector.episodes
-        self.parts = [
-            (x, x.store, [roles[role].runner for role in x.stores])
-            for x in session.learners.values()
-        ]
+        self.episodes, self.warming_up = session.collector.episodes, True
+        self.parts = [(learner, learner.store) for learner in session.learners.values()]
         self.interrupted = False
         self.started = self.saved_at = self.look_at = time.monotonic()
         self.origin = self.started - self.record.seconds
@@ -110,9 +107,9 @@ class Trainer:
         if self.episodes:
             self._count_episodes()
         self.clock.tick()
-        for learner, store, runners in self.parts:
-            for runner in runners if runners[0].uniform else ():
-                runner.uniform = learner.warming_up
+        if self.warming_up:
+            self.warming_up = self.session.follow_warmup()
+        for learner, store in self.parts:
             while store.transitions >= learner.due:
                 learner.learn(self._after_update)
         if self.session.pool is not None:

@@ -1,0 +1,1 @@
+"""Unity ML-Agents: its gRPC protocol, its players and its recordings."""

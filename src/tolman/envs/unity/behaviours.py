@@ -1,0 +1,89 @@
+"""A Unity behaviour: its sensors and actions as spaces, and its agents' reports as rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from tolman.core.spaces import Arrays, Space
+from tolman.core.spec import Spec
+from tolman.envs.unity.messages import MalformedError
+from tolman.envs.unity.sensors import Sensor
+
+MAX_ACTIONS = 1 << 16  # continuous values and choices together
+
+
+def split_key(key: str) -> tuple[str, str]:
+    """A behaviour's name and team, from `Name?team=0`."""
+    name, _, team = key.partition("?team=")
+    return name, team
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    sensors: tuple[Sensor, ...]
+    continuous: int
+    branches: tuple[int, ...]
+
+    @classmethod
+    def of(cls, brain: Any, agent: Any, channels_first: bool) -> Behaviour:
+        """The observations' shapes are known only from an agent."""
+        continuous, branches = brain.actions.continuous, tuple(brain.actions.branches)
+        if not continuous and not branches:  # before protocol 1.3
+            sizes = tuple(brain.old_sizes)
+            continuous, branches = (sum(sizes[:1]), ()) if brain.old_continuous else (0, sizes)
+        sensors = tuple(Sensor.of(seen, channels_first) for seen in agent.observations)
+        sound = continuous >= 0 and min(branches, default=1) > 0
+        if not (sensors and sound and 0 < continuous + sum(branches) <= MAX_ACTIONS):
+            raise MalformedError(
+                f"{brain.name} has {len(sensors)} sensors, {continuous} continuous actions and "
+                f"the branches {list(branches)}; it needs a sensor and 1 to {MAX_ACTIONS:,} actions"
+            )
+        return cls(sensors, continuous, branches)
+
+    @cached_property
+    def spec(self) -> Spec:
+        seen = [(f"{sensor.kind}_{i}", sensor.space) for i, sensor in enumerate(self.sensors)]
+        plain = len(seen) == 1 and self.sensors[0].kind == "vector"
+        parts: list[tuple[str, Space]] = []
+        if self.continuous:
+            parts.append(("continuous", spaces.Box(-1, 1, (self.continuous,))))
+        if len(self.branches) == 1:
+            parts.append(("discrete", spaces.Discrete(self.branches[0])))
+        elif self.branches:
+            parts.append(("discrete", spaces.MultiDiscrete(list(self.branches))))
+        return Spec(
+            seen[0][1] if plain else spaces.Dict(seen),
+            parts[0][1] if len(parts) == 1 else spaces.Dict(parts),
+            masked=bool(self.branches),
+        )
+
+    def row(self, agent: Any) -> Arrays:
+        """An agent's observation and mask, as `Spec.seen_columns` lists them."""
+        if len(agent.observations) != len(self.sensors):
+            raise MalformedError(
+                f"an agent has {len(agent.observations)} sensors, and not {len(self.sensors)}"
+            )
+        parts = zip(self.spec.observations.leaves, self.sensors, agent.observations, strict=True)
+        row = {leaf.name: sensor.read(seen) for leaf, sensor, seen in parts}
+        if size := self.spec.mask_size:
+            stated = len(agent.forbidden) == size and not agent.done  # it is stale at an end
+            row["mask"] = ~np.array(agent.forbidden) if stated else np.ones(size, bool)
+        return row
+
+    def idle(self, row: Arrays) -> dict[str, list[Any]]:
+        """Zeros, or the first legal choices: the fields of an `AgentAction`."""
+        masks = np.split(row["mask"], np.cumsum(self.branches)[:-1]) if self.branches else []
+        return {"continuous": [0.0] * self.continuous, "discrete": [int(x.argmax()) for x in masks]}
+
+    def action(self, leaves: Arrays, index: tuple[int, ...]) -> dict[str, list[Any]]:
+        """The fields of an `AgentAction`, from one entry of a batch."""
+        parts = self.spec.actions.leaves
+        return {
+            "discrete" if x.categorical else "continuous": leaves[x.name][index].ravel().tolist()
+            for x in parts
+        }

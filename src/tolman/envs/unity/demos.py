@@ -1,0 +1,101 @@
+"""Read the `.demo` files that Unity's Demonstration Recorder writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tolman.core.errors import UsageError
+from tolman.core.spaces import Arrays
+from tolman.core.trajectory import Trajectory
+from tolman.envs.unity import messages
+from tolman.envs.unity.behaviours import Behaviour
+from tolman.envs.unity.messages import MalformedError
+from tolman.envs.unity.records import stacked
+
+BRAIN_OFFSET = 33  # the metadata has this much room, so that it can be rewritten at the end
+
+
+class Demo:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._data = path.read_bytes()
+            self.meta, _ = self._read("DemoMeta", 0)
+            self.brain, self._start = self._read("Brain", BRAIN_OFFSET)
+        except OSError as error:
+            raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+        except (EOFError, MalformedError):
+            raise UsageError(f"{path} is not a Unity demonstration.") from None
+        if self.meta.version > 1 or self.meta.steps < 1:
+            raise UsageError(
+                f"{path} has version {self.meta.version} and {self.meta.steps} records. Tolman "
+                "reads versions 0 and 1, and Unity writes the count only when Play stops."
+            )
+        first = next(self.records()).info
+        with self._reading(1):  # a recording does not name its package; old ones state no axes
+            self.behaviour = Behaviour.of(self.brain, first, channels_first=False)
+
+    def _read(self, kind: str, start: int) -> tuple[Any, int]:
+        """A message after its length as a varint, and where it ends."""
+        size = 0
+        for index, byte in enumerate(self._data[start : start + 5]):
+            size |= (byte & 0x7F) << 7 * index
+            if byte < 0x80:
+                if (end := start + index + 1 + size) <= len(self._data):
+                    return messages.parse(kind, self._data[end - size : end]), end
+                break
+        raise EOFError
+
+    @contextmanager
+    def _reading(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except EOFError:
+            raise UsageError(
+                f"{self.path} is cut short: it holds {number - 1} of the {self.meta.steps} records "
+                "that its header announces."
+            ) from None
+        except MalformedError as error:
+            raise UsageError(f"{self.path} is damaged at record {number}: {error}.") from None
+
+    def records(self) -> Iterator[Any]:
+        start = self._start
+        for number in range(1, self.meta.steps + 1):
+            with self._reading(number):
+                pair, start = self._read("DemoPair", start)
+            yield pair
+
+    def _action(self, action: Any) -> Arrays:
+        continuous, branches = self.behaviour.continuous, len(self.behaviour.branches)
+        values = [*action.continuous, *action.discrete] or list(action.old)
+        if len(values) != continuous + branches:
+            raise MalformedError(f"an action has {len(values)} values, not {continuous + branches}")
+        return {
+            x.name: np.reshape(
+                values[continuous:] if x.categorical else values[:continuous], x.shape
+            )
+            for x in self.behaviour.spec.actions.leaves
+        }
+
+    def episodes(self) -> Iterator[Trajectory]:
+        """A record holds the action that led to it, so each action moves one observation back."""
+        seen: list[Arrays] = []
+        actions: list[Arrays] = []
+        rewards: list[float] = []
+        for number, pair in enumerate(self.records(), 1):
+            info = pair.info
+            with self._reading(number):
+                if seen:
+                    actions.append(self._action(pair.action))
+                    rewards.append(info.reward + info.group_reward)
+                seen.append(self.behaviour.row(info))
+            if info.done or number == self.meta.steps:
+                if actions:
+                    terminal = info.done and not info.truncated
+                    yield Trajectory(stacked(seen), stacked(actions), np.array(rewards), terminal)
+                seen, actions, rewards = [], [], []

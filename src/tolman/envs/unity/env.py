@@ -1,0 +1,173 @@
+"""Unity players as one environment, in which each behaviour is a role."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+from tolman.core.cast import ONE_TEAM
+from tolman.core.config import EnvConfig, UnityConfig
+from tolman.core.errors import UsageError, suggest
+from tolman.core.references import UNITY
+from tolman.core.spec import AGENT
+from tolman.core.streams import Actions, Env, Step
+from tolman.envs.unity.builds import find_executable
+from tolman.envs.unity.census import Census
+from tolman.envs.unity.groups import Groups
+from tolman.envs.unity.player import Player
+from tolman.envs.unity.records import Record
+from tolman.envs.unity.side_channels import EngineStatistics
+from tolman.envs.unity.solo import Solo
+
+EDITOR = "editor"
+
+
+class UnityEnv(Env):
+    """With `joint`, its rows are those of whole groups.
+
+    A step returns nothing while the players are silent, so that a paused editor blocks no Ctrl-C.
+    """
+
+    def __init__(
+        self,
+        config: EnvConfig,
+        unity: UnityConfig,
+        players: int,
+        seed: int,
+        joint: bool,
+        limit: int | None,
+        warn: Callable[[str], None],
+    ) -> None:
+        target = str(config.id).removeprefix(UNITY)
+        executable = None if target == EDITOR else find_executable(target)
+        if executable is None and players > 1:
+            raise UsageError("There is one editor, so workers must be 0. A build can run several.")
+        self._unity, self._warn, self._statistics = unity, warn, EngineStatistics()
+        self._players: list[Player] = []
+        self._ignored: set[str] = set()
+        self._reset_at = 0
+        try:
+            for number in range(players):
+                self._players.append(Player(executable, number, config, unity))
+            if executable is None:
+                warn(f"Listening on port {self._players[0].port}. Press Play in the Unity editor.")
+            for player in self._players:
+                player.greet(seed)
+            self._cast(self._discover(), config, joint, limit)
+        except BaseException:
+            self.close()
+            raise
+
+    def _discover(self) -> Census:
+        """Let the agents idle until all the behaviours have shown themselves."""
+        census, wanted = Census(), set(self._unity.behaviours)
+        census.count(self._restart())
+        deadline, messages = time.monotonic() + self._unity.wait, 1
+        while messages < self._unity.discover or not census.agents or wanted - set(census.agents):
+            if time.monotonic() > deadline:
+                missing = ", ".join(sorted(wanted - set(census.agents))) or "any behaviour"
+                if census.agents and not wanted - set(census.agents):
+                    break
+                raise UsageError(
+                    f"No agent of {missing} asked for a decision in {self._unity.wait:g} s "
+                    f"(unity.wait). Those that did: {', '.join(census.agents) or 'none'}."
+                )
+            census.count(self._exchange(lambda record: None))
+            messages += any(player.owed for player in self._players)
+        return census
+
+    def _cast(self, census: Census, config: EnvConfig, joint: bool, limit: int | None) -> None:
+        unity = self._unity
+        names = sorted(set(unity.behaviours or census.agents))
+        self._ignored = set(census.agents) - set(names)
+        for name in unity.team_size.keys() - set(names):
+            raise UsageError(
+                f"unity.team_size: there is no behaviour {name}. {suggest(name, names)}"
+            )
+        known = {name: x for player in self._players for name, x in player.behaviours.items()}
+        self._behaviours = {name: known[name] for name in names}
+        several = joint or len(names) > 1
+        self._roles = {name: name if several else AGENT for name in names}
+        specs = {}
+        for name, behaviour in self._behaviours.items():
+            size = unity.team_size.get(name, census.in_group[name]) if joint else 0
+            agents = tuple(f"{name}_{i}" for i in range(size)) or (name,) * several
+            specs[name] = dataclasses.replace(
+                behaviour.spec,
+                masked=behaviour.spec.masked and config.masks,
+                agents=size,
+                names=agents,
+                teams=(ONE_TEAM,) * len(agents),
+            )
+        self.specs = {self._roles[name]: spec for name, spec in specs.items()}
+        self._widths = {self._roles[x]: census.groups if joint else census.agents[x] for x in names}
+        self.streams, self.is_game = max(self._widths.values()), joint
+        self.notes = tuple(f"return.{name}" for name in names if len(names) > 1)
+        self._router = Groups(self._roles, specs, limit) if joint else Solo(self._roles, limit)
+
+    def width(self, role: str) -> int:
+        return self._widths[role]
+
+    def describe(self, role: str, stream: int) -> str:
+        name = next(name for name, own in self._roles.items() if own == role)
+        return f"{'Group' if self.is_game else 'Agent'} {stream} of behaviour {name}"
+
+    def _exchange(self, choose: Callable[[Record], Any] | None) -> list[Record]:
+        """Answer every player that waits, and take what they send next."""
+        for player in self._players:
+            if player.owed:
+                player.answer(self.trained(), choose)
+        return [x for player in self._players for x in player.poll(self._statistics) or ()]
+
+    def _restart(self) -> list[Record]:
+        for player in self._players:
+            while not player.owed:
+                player.poll(self._statistics)
+        self._reset_at = self.trained()
+        return self._exchange(None)
+
+    def _route(self, records: list[Record]) -> dict[str, Step]:
+        for name in {x.behaviour for x in records} - self._roles.keys() - self._ignored:
+            self._ignored.add(name)
+            if not self._unity.behaviours:
+                self._warn(
+                    f"The behaviour {name} appeared after the start, so it stays idle. To train "
+                    "it, list all the behaviours in --unity.behaviours."
+                )
+        records = [record for record in records if record.behaviour in self._roles]
+        for record in records if not all(x.masked for x in self.specs.values()) else ():
+            if not self.specs[self._roles[record.behaviour]].masked:
+                record.seen.pop("mask", None)
+        return self._router.route(records)
+
+    def reset(self, seed: int) -> Mapping[str, Step]:
+        """Unity takes a seed only when it connects."""
+        lost, steps = self._router.forget(), self._route(self._restart())
+        for role, streams in lost.items():
+            steps[role].lost = streams
+        return steps
+
+    def step(self, actions: Actions) -> Mapping[str, Step]:
+        if 0 < self._unity.reset_every <= self.trained() - self._reset_at:
+            return self.reset(0)
+        rows = {role: {s: i for i, s in enumerate(x[0].tolist())} for role, x in actions.items()}
+
+        def choose(record: Record) -> Any:
+            if (role := self._roles.get(record.behaviour)) is None:
+                return None
+            stream, *slot = self._router.place(record)
+            index = rows[role][stream], *slot
+            return self._behaviours[record.behaviour].action(actions[role][1], index)
+
+        return self._route(self._exchange(choose))
+
+    def take_metrics(self) -> dict[str, float]:
+        return self._statistics.take()
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            for player in self._players:
+                stack.callback(player.close)

@@ -1,0 +1,27 @@
+"""What one Unity agent says in one message."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tolman.core.spaces import Arrays
+
+Who = tuple[int, int]  # the player's number, and the agent's id in it
+
+
+@dataclass(slots=True)
+class Record:
+    who: Who
+    behaviour: str
+    group: tuple[int, str, int]  # the player, the team, and the group's id or 0
+    done: bool
+    truncated: bool
+    reward: float  # since this agent's previous record, as is `group_reward`
+    group_reward: float
+    seen: Arrays
+
+
+def stacked(rows: list[Arrays]) -> Arrays:
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}

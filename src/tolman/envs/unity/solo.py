@@ -1,0 +1,76 @@
+"""Unity's agents as streams of their own. Each earns its own reward and its group's."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tolman.core.spaces import Array, Arrays
+from tolman.core.streams import Deciding, Ended, Step
+from tolman.envs.unity.records import Record, Who, stacked
+
+
+@dataclass(slots=True)
+class _Life:
+    stream: int
+    length: int = 0
+    score: float = 0.0
+
+
+class Solo:
+    """`roles` gives each behaviour's role. An episode is cut after `limit` decisions."""
+
+    def __init__(self, roles: Mapping[str, str], limit: int | None) -> None:
+        self._roles, self._limit = roles, limit
+        self._lives: dict[str, dict[Who, _Life]] = {name: {} for name in roles}
+        self._free: dict[str, list[int]] = {name: [] for name in roles}  # streams, as heaps
+
+    def place(self, record: Record) -> tuple[int, ...]:
+        """The stream of an agent that is deciding."""
+        return (self._lives[record.behaviour][record.who].stream,)
+
+    def forget(self) -> dict[str, Array]:
+        """Drop every episode in progress, and return their streams."""
+        lost = {}
+        for name, lives in self._lives.items():
+            lost[self._roles[name]] = np.array([life.stream for life in lives.values()], np.int64)
+            self._lives[name], self._free[name] = {}, []
+        return lost
+
+    def route(self, records: list[Record]) -> dict[str, Step]:
+        return {
+            role: self._step(name, [x for x in records if x.behaviour == name])
+            for name, role in self._roles.items()
+        }
+
+    def _step(self, name: str, records: list[Record]) -> Step:
+        lives, free = self._lives[name], self._free[name]
+        ended: list[tuple[int, Record]] = []
+        deciding: list[tuple[int, Record]] = []
+        notes = []
+        for record in sorted(records, key=lambda record: not record.done):
+            if (life := lives.get(record.who)) is not None:
+                life.length += 1
+                life.score += record.reward + record.group_reward
+                if record.done or life.length == self._limit:
+                    ended.append((life.stream, record))
+                    notes.append({f"return.{name}": life.score} if len(self._roles) > 1 else {})
+                    heapq.heappush(free, lives.pop(record.who).stream)
+            if not record.done:
+                if record.who not in lives:
+                    lives[record.who] = _Life(heapq.heappop(free) if free else len(lives))
+                deciding.append((lives[record.who].stream, record))
+        terminal = np.array([record.done and not record.truncated for _, record in ended])
+        return Step(
+            Deciding(*_rows(deciding)) if deciding else None,
+            Ended(*_rows(ended), terminal, notes) if ended else None,
+        )
+
+
+def _rows(pairs: list[tuple[int, Record]]) -> tuple[Array, Arrays, Array]:
+    streams, records = zip(*pairs, strict=True)
+    rewards = [record.reward + record.group_reward for record in records]
+    return np.array(streams), stacked([record.seen for record in records]), np.array(rewards)

@@ -1,0 +1,118 @@
+"""Build an ONNX graph from the operators that Unity's own models use, all in float32."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tolman.core.spaces import Array, Arrays
+
+SAFE = frozenset(
+    "Add ArgMax Cast Clip Concat Constant Conv Div Exp Gemm Identity Less Log LSTM MatMul Mul "  # noqa: SIM905
+    "Multinomial Pow RandomNormalLike ReduceMean ReduceSum Relu Reshape Sigmoid Slice Softmax "
+    "Sqrt Squeeze Sub Transpose".split()
+)
+FLOAT, INT64 = 1, 7  # ONNX's codes
+_ERF = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
+
+Term = str | float | Array  # a value in the graph by its name, or a constant
+
+
+class Nodes:
+    """Equal nodes and constants are made once. Truth values are 0 and 1."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, tuple[str, list[str], dict[str, Any]]] = {}  # by their output
+        self.constants: Arrays = {}
+        self._known: dict[Any, str] = {}
+
+    def constant(self, value: Any, dtype: Any = np.float32) -> str:
+        array = np.array(value, dtype, ndmin=1, order="C")
+        key = array.dtype, array.shape, array.tobytes()
+        name = self._known.setdefault(key, f"constant_{len(self._known)}")
+        self.constants[name] = array
+        return name
+
+    def __call__(self, operator: str, *inputs: Term, **attributes: Any) -> str:
+        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
+        fresh = len(self._known) if operator == "RandomNormalLike" else None
+        key = operator, *names, repr(attributes), fresh
+        name = self._known.setdefault(key, f"{operator.lower()}_{len(self._known)}")
+        self.nodes[name] = operator, names, attributes
+        return name
+
+    def reshape(self, x: Term, shape: Sequence[int]) -> str:
+        if isinstance(x, str) and self.nodes.get(x, ("",))[0] == "Reshape":
+            x = self.nodes[x][1][0]
+        return self("Reshape", x, self.constant(shape, np.int64))
+
+    def slice(self, x: Term, axis: int, start: int, stop: int) -> str:
+        return self("Slice", x, axes=[axis], starts=[start], ends=[stop])
+
+    def affine(self, x: Term, factor: Term, offset: Term) -> str:
+        return self("Add", self("Mul", x, factor), offset)
+
+    def subtract(self, a: Term, b: Term) -> str:
+        """Older inference libraries cannot take a tensor from a constant."""
+        return self("Sub", a, b) if isinstance(a, str) else self.affine(b, -1.0, a)
+
+    def less(self, a: Term, b: Term) -> str:
+        return self("Cast", self("Less", a, b), to=FLOAT)
+
+    def negate(self, truth: Term) -> str:
+        return self.affine(truth, -1.0, 1.0)
+
+    def differ(self, a: Term, b: Term) -> str:
+        return self("Add", self.less(a, b), self.less(b, a))
+
+    def choose(self, truth: Term, a: Term, b: Term) -> str:
+        return self("Add", self("Mul", truth, a), self("Mul", self.negate(truth), b))
+
+    def maximum(self, a: Term, b: Term) -> str:
+        return self.choose(self.less(a, b), b, a)
+
+    def minimum(self, a: Term, b: Term) -> str:
+        return self.choose(self.less(a, b), a, b)
+
+    def sign(self, x: Term) -> str:
+        return self("Sub", self.less(0.0, x), self.less(x, 0.0))
+
+    def absolute(self, x: Term) -> str:
+        return self("Mul", x, self.sign(x))
+
+    def tanh(self, x: Term) -> str:
+        return self.affine(self("Sigmoid", self("Mul", x, 2.0)), 2.0, -1.0)
+
+    def softplus(self, x: Term) -> str:
+        tail = self("Exp", self("Mul", self.absolute(x), -1.0))
+        return self("Add", self("Relu", x), self("Log", self("Add", tail, 1.0)))
+
+    def erf(self, x: Term) -> str:
+        """Abramowitz and Stegun 7.1.26, good to 2e-7."""
+        t = self("Pow", self.affine(self.absolute(x), 0.3275911, 1.0), -1.0)
+        series = self("Mul", t, _ERF[0])
+        for coefficient in _ERF[1:]:
+            series = self("Mul", self("Add", series, coefficient), t)
+        bell = self("Exp", self("Mul", self("Mul", x, x), -1.0))
+        return self("Mul", self.negate(self("Mul", series, bell)), self.sign(x))
+
+    def normal_cdf(self, x: Term) -> str:
+        return self.affine(self.erf(self("Mul", x, 0.5**0.5)), 0.5, 0.5)
+
+    def round(self, x: Term) -> str:
+        away = self.affine(self.sign(x), 0.5, x)
+        return self("Cast", self("Cast", away, to=INT64), to=FLOAT)
+
+    def cos(self, x: Term) -> str:
+        """Taylor's series of 1 - cos at an eighth of the angle, which is then doubled thrice."""
+        turns = self.round(self("Mul", x, 0.5 / math.pi))
+        small = self("Mul", self.affine(turns, -2 * math.pi, x), 1 / 8)
+        square = self("Mul", small, small)
+        series = self.affine(self.affine(square, 1 / 720, -1 / 24), square, 0.5)
+        versine = self("Mul", series, square)
+        for _ in range(3):
+            versine = self("Mul", versine, self.affine(versine, -2.0, 4.0))
+        return self.negate(versine)
