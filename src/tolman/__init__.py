@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from tolman import tasks as _tasks
 from tolman.core.config import (
     CheckpointConfig,
+    DataConfig,
     EnvConfig,
     EvalConfig,
     ExploreConfig,
@@ -49,6 +50,7 @@ __all__ = [
     "Callback",
     "CheckpointConfig",
     "Collector",
+    "DataConfig",
     "EnvConfig",
     "EnvError",
     "EvalConfig",

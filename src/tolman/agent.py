@@ -24,6 +24,7 @@ from tolman.envs.filming import has_screen
 from tolman.envs.naming import name_env
 from tolman.envs.source import Source
 from tolman.envs.unity.source import UnitySource
+from tolman.recording import Recording, record
 from tolman.runtime import devices
 from tolman.runtime.fast import Runtime
 from tolman.runtime.staging import to_device
@@ -206,6 +207,24 @@ class Agent:
             if render:
                 return evaluator.watch(seed, "human", lambda frame, rate: None)
             return evaluator.run(seed)
+
+    def record(
+        self,
+        folder: str | os.PathLike[str],
+        episodes: int,
+        *,
+        random_actions: float = 0.0,
+        sample: bool = False,
+        seed: int = 0,
+        env: Any = None,
+    ) -> Recording:
+        """Write fresh episodes as a Minari data set. A share of the actions can be random."""
+        episodes = schema.read(episodes, schema.Count, "episodes")
+        share = schema.read(random_actions, schema.Fraction, "random_actions")
+        seed = seeds.derive_seed(schema.read(seed, schema.Whole, "seed"), "recording")
+        with signals.orderly_exit(), devices.torch_settings(self.config.run.threads or 1):
+            place = Path(folder).expanduser().absolute()
+            return record(self._model, self._env_source(env), place, episodes, share, sample, seed)
 
     def export(
         self, path: str | os.PathLike[str], *, target: str = "onnx"

@@ -42,6 +42,8 @@ def _given(algorithm: Any, env: Any, keywords: dict[str, Any]) -> tuple[Settings
                 raise UsageError(f"{key} is given twice; as a keyword it takes a dict of settings.")
             positional[key] = keywords.pop(key)
     given, live = layers.flatten(keywords), None
+    if isinstance(given.get("dataset"), Mapping | list | tuple):
+        given["dataset"] = references.refer_to(given["dataset"])
     if positional["algo"] is not None:
         given["algorithm"] = positional["algo"]
     if positional["env"] is not None:
@@ -70,8 +72,11 @@ def train(
     """
     given, live = _given(algorithm, environment, settings)
     file = {} if config is None else layers.flatten(yaml_text.read_file(Path(config).expanduser()))
-    recipe = recipes.gather(file, given, None if live is None else {"envs": 1})
-    return _agent(launch.start(recipe, live, checked(callbacks)))
+    try:
+        recipe = recipes.gather(file, given, None if live is None else {"envs": 1})
+        return _agent(launch.start(recipe, live, checked(callbacks)))
+    finally:
+        references.given.pop(str(given.get("dataset")), None)
 
 
 def resume(

@@ -5,7 +5,7 @@ from tolman.acting.exploration import Explore
 from tolman.acting.perturbation import Perturb
 from tolman.acting.policy import Moment
 from tolman.algorithms.base import Algorithm, Feed, Setup
-from tolman.core.config import EpisodicConfig, OffPolicyConfig, OnPolicyConfig
+from tolman.core.config import EpisodicConfig, OfflineConfig, OffPolicyConfig, OnPolicyConfig
 from tolman.data.batch import Batch
 from tolman.nn.actors import Actor, DeterministicActor
 from tolman.nn.heads import Critics, Value
@@ -38,6 +38,7 @@ __all__ = [
     "Moment",
     "Noise",
     "OffPolicyConfig",
+    "OfflineConfig",
     "OnPolicyConfig",
     "Perturb",
     "QValues",

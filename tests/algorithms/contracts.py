@@ -1,12 +1,16 @@
 """Every registered name's entry in the contract suite."""
 
+import dataclasses
+
 from tests.algorithms.oracles import (
     actor_critic,
     distributional,
+    offline,
     policy_gradient,
     q_learning,
     teams,
 )
+from tolman.core import registry
 from tolman.testing import Contract
 
 # The probe's known values are those of the greedy policy, without an entropy bonus.
@@ -25,6 +29,14 @@ NO_CRITIC = {"values": "It has no value function."}
 THROUGH_V = {"next mask": "It bootstraps from a value network, which reads no mask."}
 MIXER, CONSTRAINTS = {"algo.mixer_hidden": 16}, {"algo.optimal_coef": 0.7, "algo.other_coef": 1.9}
 RIVALS = {"env.teams": {"scouts": "scout_*", "towers": "tower_0"}}
+NO_BOOTSTRAP = NO_CRITIC | {"next mask": "It bootstraps from nothing."}
+OF_THE_DATA = THROUGH_V | {"values": "Its values are those of the data's policy."}
+MILD = {"algo.conservatism": 0.01} | FIXED_COLD
+
+
+def either(discrete, continuous):
+    return lambda case: (continuous if case.cells[0].mask is None else discrete)(case)
+
 
 CONTRACTS = {
     contract.algorithm: contract
@@ -78,5 +90,25 @@ CONTRACTS = {
         Contract("masac", teams.masac, {}, RIVALS | {"algo.alpha": 0.7}, FIXED_COLD),
         Contract("mappo", teams.mappo, {}, RIVALS | ENTROPY),
         Contract("coma", teams.coma, {}, ENTROPY, ONE_STEP),
+        Contract("bc", offline.bc, exempt=NO_BOOTSTRAP),
+        Contract("bcq", either(offline.bcq_discrete, offline.bcq_continuous), {"algo.samples": 3}),
+        Contract(
+            "cql",
+            either(offline.cql_discrete, offline.cql_continuous),
+            {"algo.samples": 2},
+            {"algo.conservatism": 0.7},
+            MILD,
+        ),
+        Contract("awr", offline.awr, {}, {"net.sequence": 1}, exempt=OF_THE_DATA),
+        Contract("implicit-q", offline.implicit_q, exempt=THROUGH_V),
+        Contract("brac", offline.brac, probe_settings=COLD),
+        Contract("td3-bc", offline.td3_bc, {}, {"algo.smoothing": 0.6}),
     )
 }
+
+# Where a name stands for two classes, most checks meet only the discrete one under it.
+for entry in registry.BUILT_IN:
+    if entry.continuous:
+        CONTRACTS[entry.continuous] = dataclasses.replace(
+            CONTRACTS[entry.name], algorithm=entry.continuous
+        )

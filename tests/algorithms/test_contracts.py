@@ -9,10 +9,10 @@ FIRST_TIER = {("sac", "compile"), ("ppo", "export"), ("sac", "export"), ("rainbo
 
 
 def cases():
-    for entry in registry.BUILT_IN:
+    for name in (x for entry in registry.BUILT_IN for x in (entry.name, entry.continuous) if x):
         for check in CHECKS:
-            first = check in QUICK or (entry.name, check) in FIRST_TIER
-            yield pytest.param(entry.name, check, marks=[] if first else [pytest.mark.full])
+            first = check in QUICK or (name, check) in FIRST_TIER
+            yield pytest.param(name, check, marks=[] if first else [pytest.mark.full])
 
 
 @pytest.mark.parametrize(("name", "check"), list(cases()))

@@ -53,14 +53,12 @@ def test_the_cut_recording_says_how_much_is_there():
 
 
 def test_each_action_is_paired_with_the_observation_that_it_was_chosen_from():
-    """In Basic, the observation is a place on a line, and actions 1 and 2 step down and up it."""
-    episodes = list(Demo(DEMOS / "ExpertBasic.demo").episodes())
-    assert sum(episode.terminal for episode in episodes) == 10
-    for episode in episodes:
-        moves = np.diff(episode.seen["obs"].argmax(1))
-        assert (
-            moves.tolist() == np.array([0, -1, 1])[episode.actions["action"].astype(int)].tolist()
-        )
+    """Shooting shows in the next observation, and a tilt as the change towards it."""
+    food = next(Demo(DEMOS / "ExpertFood.demo").episodes())
+    assert np.corrcoef(food.actions["action"][:, 3], food.seen["obs.vector_1"][1:, 3])[0, 1] > 0.7
+    (ball,) = Demo(DEMOS / "Expert3DBall.demo").episodes()
+    assert np.corrcoef(ball.actions["action"][:, 0], np.diff(ball.seen["obs"][:, 0]))[0, 1] > 0.99
+    assert [len(x.rewards) for x in Demo(DEMOS / "ExpertBasic.demo").episodes()] == [7] * 10 + [2]
 
 
 def test_any_damage_gives_episodes_or_a_message():

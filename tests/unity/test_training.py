@@ -55,6 +55,7 @@ def test_sac_learns_over_eight_discrete_agents():
 
 def test_maddpg_learns_over_several_continuous_behaviours():
     settings = {"unity.areas": 8, "algo.update_every": 8, "algo.gamma": 0.5, "algo.lr": 3e-3}
+    settings |= {"algo.actor_lr_scale": 0.2, "net.hidden": (64, 64)}
     agent = train("maddpg", "--scene team", 6000, **settings | {"algo.batch_size": 64})
     assert {role: len(names) for role, names in agent.roles.items()} == {"Guide": 1, "Pusher": 2}
     assert {row["length"] for row in episodes(agent)} == {"20"}

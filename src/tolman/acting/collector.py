@@ -40,9 +40,17 @@ class Role:
         self.runner = runner
         self.tally = Tally(name, env.width(name))
         self.waiting: tuple[Array, Arrays, Array] | None = None  # streams, seen, first
-        self._name, self._sink, self._env = name, sink, env
+        self._name, self._sinks, self._env = name, [] if sink is None else [sink], env
         self._validator = Validator(policy.spec, policy.layout, self._describe)
         self._reserved = 0
+
+    def add_sink(self, sink: Sink) -> None:
+        """For this one, the episodes in progress start where they are."""
+        self._sinks.append(sink)
+        sink.reserve(self._reserved)
+        if self.waiting is not None:
+            streams, seen, first = self.waiting
+            sink.append(streams, seen, np.zeros(len(first)), np.ones_like(first), False)
 
     def _describe(self, stream: int, after_end: bool) -> str:
         row = self.tally.totals[stream] if stream < len(self.tally.totals) else np.zeros(4)
@@ -53,15 +61,15 @@ class Role:
     def _reserve(self) -> None:
         self._reserved = len(self.tally.totals)
         self.runner.reserve(self._reserved)
-        if self._sink is not None:
-            self._sink.reserve(self._reserved)
+        for sink in self._sinks:
+            sink.reserve(self._reserved)
 
     def decide(self) -> tuple[Array, Arrays]:
         assert self.waiting is not None
         streams, seen, first = self.waiting
         actions, stored = self.runner.act(streams, seen, first)
-        if self._sink is not None:
-            self._sink.record(streams, stored)
+        for sink in self._sinks:
+            sink.record(streams, stored)
         self.waiting = None
         return streams, actions
 
@@ -81,8 +89,8 @@ class Role:
             rows, terminal = _pick(ended, ~first), ended.terminal[~first]  # some never decided
             if self._reserved < len(self.tally.totals):
                 self._reserve()
-            if self._sink is not None:
-                self._sink.append(rows.streams, rows.seen, rows.reward, terminal, True)
+            for sink in self._sinks:
+                sink.append(rows.streams, rows.seen, rows.reward, terminal, True)
             episodes += [episode for episode in self.tally.close(ended) if episode.length]
         if (deciding := step.deciding) is not None and len(deciding.streams):
             if admit is not None:
@@ -93,8 +101,8 @@ class Role:
             transitions += completed
             if self._reserved < len(self.tally.totals):
                 self._reserve()
-            if self._sink is not None:
-                self._sink.append(deciding.streams, deciding.seen, deciding.reward, first, False)
+            for sink in self._sinks:
+                sink.append(deciding.streams, deciding.seen, deciding.reward, first, False)
             self.waiting = (deciding.streams, deciding.seen, first) if len(first) else None
         return transitions
 

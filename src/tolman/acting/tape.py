@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tolman.acting.runner import Runner
-from tolman.core.spaces import Array, Arrays
+from tolman.core.spaces import Array, Arrays, row_at
 
 
 @dataclass
@@ -23,10 +23,6 @@ class Transition:
     terminated: bool = False
     truncated: bool = False
     score: float | None = None  # of the episode, if this transition finished one
-
-
-def _row(arrays: Arrays, index: int) -> Arrays:
-    return {name: np.array(array[index]) for name, array in arrays.items()}
 
 
 class Tape:
@@ -50,7 +46,7 @@ class Tape:
 
     def append(self, streams: Array, seen: Arrays, reward: Array, flag: Array, ended: bool) -> None:
         for index, stream in enumerate(streams.tolist()):
-            now, memory = _row(seen, index), _row(self.runner.memory, stream)
+            now, memory = row_at(seen, index), row_at(self.runner.memory, stream)
             last = self._open.pop(stream, None)
             if not ended and flag[index]:
                 memory = {name: np.zeros_like(array) for name, array in memory.items()}
@@ -69,5 +65,5 @@ class Tape:
 
     def record(self, streams: Array, chosen: Arrays) -> None:
         for index, stream in enumerate(streams.tolist()):
-            self._open[stream].chosen = _row(chosen, index)
-            self._open[stream].action = _row(self.runner.last_actions, index)
+            self._open[stream].chosen = row_at(chosen, index)
+            self._open[stream].action = row_at(self.runner.last_actions, index)

@@ -11,7 +11,7 @@ from tolman.cli import process
 from tolman.cli.command import Command
 from tolman.cli.looking import Check, List, Plot
 from tolman.cli.training import Resume, Train
-from tolman.cli.using import Eval, Export
+from tolman.cli.using import Eval, Export, Record
 from tolman.core.errors import TolmanError, UsageError, suggest
 from tolman.core.version import VERSION
 
@@ -20,6 +20,7 @@ COMMANDS: dict[str, type[Command]] = {
     "resume": Resume,
     "eval": Eval,
     "export": Export,
+    "record": Record,
     "plot": Plot,
     "check": Check,
     "list": List,

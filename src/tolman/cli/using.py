@@ -1,4 +1,4 @@
-"""`tolman eval` and `tolman export`."""
+"""`tolman eval`, `tolman export` and `tolman record`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Literal
 from tolman.cli.command import Command, Result
 from tolman.core.errors import UsageError
 from tolman.core.layers import Settings
-from tolman.core.schema import Count, Whole
+from tolman.core.schema import Count, Fraction, Whole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,3 +86,42 @@ class Export(_OnCheckpoint):
             return Result({"file": str(written)}, f"Wrote {written}; {agrees}")
         files = {role: str(path) for role, path in written.items()}
         return Result({"files": files}, f"Wrote {', '.join(files.values())}; {agrees}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record(_OnCheckpoint):
+    """Write a trained agent's fresh episodes as a Minari data set."""
+
+    usage = "RUN --episodes N --to DIR"
+
+    to: str | None = None
+    """The folder to write."""
+    episodes: Count = 100
+    """Episodes to record."""
+    random_actions: Fraction = 0.0
+    """Share of the actions that are replaced by random legal ones."""
+    sample: bool = False
+    """Act as in training, and not greedily."""
+    seed: Whole = 0
+    """Seed of the episodes."""
+    env: str | None = None
+    """Another environment with the same spaces."""
+
+    def run(self, positional: list[str], settings: Settings) -> Result:
+        if self.to is None:
+            raise UsageError("Name the folder to write, as in --to data/expert.")
+        from tolman.api import load
+
+        made = load(positional[0], self.checkpoint, trust=True).record(
+            self.to,
+            self.episodes,
+            random_actions=self.random_actions,
+            sample=self.sample,
+            seed=self.seed,
+            env=self.env,
+        )
+        mean = sum(made.returns) / len(made.returns)
+        facts = {"episodes": len(made.returns), "steps": made.steps, "mean_return": mean}
+        text = f"Wrote {self.to}: {made.steps:,} steps in {len(made.returns):,} episodes"
+        text += f", mean return {mean:.6g}"
+        return Result({"dataset": str(made.folder), **facts}, text)

@@ -14,6 +14,7 @@ from tolman.core.schema import (
     Positive,
     Range,
     Reference,
+    SpaceText,
     Whole,
     Width,
 )
@@ -107,6 +108,14 @@ class OffPolicyConfig(AlgoConfig):
     """Steps between hard copies to the target networks; 0: blend by tau after each update."""
     tau: Tau = 0.005
     """Share of the online weights in each soft target update."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OfflineConfig(OffPolicyConfig):
+    """For algorithms that learn from a data set."""
+
+    online: bool = False
+    """Also act in the environment, and add what is collected to the data."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -340,6 +349,20 @@ class LogConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DataConfig:
+    """Recorded data: how `dataset` is read, and whether the run records its own."""
+
+    observation_space: SpaceText | None = None
+    """As in 'Box(-inf, inf, (4,))'; none: the environment's, the file's, or a guess."""
+    action_space: SpaceText | None = None
+    """As in 'Discrete(5)' or 'Box(-2, 2, (1,))'; none: as for observation_space."""
+    columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Columns or arrays with unusual names, as in observation=x,y,'v*' action=push."""
+    save: bool = False
+    """Save all that the run collects as a Minari data set, in its folder `dataset`."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class UnityConfig:
     """Unity, for unity:editor and unity:path/to/build. `workers` is the number of players."""
 
@@ -386,7 +409,7 @@ class RunConfig:
     algorithm: Reference
     """The algorithm, as the ALGO argument gives it."""
     steps: Count = 100_000
-    """Environment transitions to train for, summed over copies."""
+    """Environment transitions to train for, summed over copies; offline, updates."""
     schedule_steps: Count | None = None
     """Steps over which schedules run; none: steps."""
     max_seconds: Positive | None = None
@@ -407,6 +430,8 @@ class RunConfig:
     """Compile updates and acting; auto does for long runs. Use off to set a breakpoint."""
     threads: Annotated[int, Range(1, 1024)] | None = None
     """PyTorch threads; none: one for small networks, up to 8 for large ones."""
+    dataset: str | None = None
+    """Recorded data to learn from: a Minari id or folder, or .demo, HDF5, NPZ or CSV files."""
     init_from: str | None = None
     """A run or checkpoint folder whose weights this run starts from."""
     out: str | None = None
@@ -438,3 +463,10 @@ class Config(Generic[A]):
     checkpoint: CheckpointConfig
     log: LogConfig
     unity: UnityConfig
+    data: DataConfig
+
+    @property
+    def offline(self) -> bool:
+        """Whether the run learns from its data set alone. Its steps are then updates."""
+        only_data = isinstance(self.algo, OfflineConfig) and not self.algo.online
+        return self.run.dataset is not None and (only_data or self.env.id is None)

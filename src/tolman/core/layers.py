@@ -22,7 +22,7 @@ CHANGEABLE = (
     *("steps", "max_seconds", "max_episodes", "target_score", "quiet", "verbose"),
     *("workers", "device", "compile", "threads", "eval.", "checkpoint."),
     *("log.every", "log.tensorboard", "log.wandb"),
-    *("env.id", "env.start_method", "env.timeout", "env.restarts"),
+    *("dataset", "env.id", "env.start_method", "env.timeout", "env.restarts"),
     *(f"unity.{name}" for name in ("port", "wait", "headless", "args", "watch", "time_scale")),
     *(f"unity.{name}" for name in ("frame_rate", "capture_rate", "window", "quality")),
     *("unity.parameters", "unity.reset_every", "unity.max_message_mb"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import metadata
@@ -13,6 +14,7 @@ from tolman.core.references import is_reference
 ENTRY_POINTS = "tolman.algorithms"
 
 DISCRETE = ("discrete", "multi-discrete")
+CONTINUOUS = ("continuous",)
 BOUNDED = (*DISCRETE, "continuous", "hybrid")
 ANY_ACTION = (*BOUNDED, "unbounded")
 WITH_RIVALS = ("maddpg", "masac", "mappo")  # the team algorithms that take opposing teams
@@ -29,6 +31,7 @@ class Entry:
     actions: tuple[str, ...] | None = None  # None: as the class's own `actions` says
     settings: Mapping[str, Any] = field(default_factory=dict)
     aliases: tuple[str, ...] = ()
+    continuous: str | None = None  # the class for continuous actions, where the maths differs
 
     @property
     def supports(self) -> list[str]:
@@ -57,6 +60,18 @@ def _for_teams(
 ) -> Entry:
     implied = {"env.multi_agent": True} | {f"algo.{key}": x for key, x in settings.items()}
     return _built_in(name, f"multi_agent.{place}", summary, actions, settings=implied)
+
+
+def _offline(name: str, place: str, summary: str, actions: tuple[str, ...]) -> Entry:
+    return _built_in(name, f"offline.{place}", summary, actions)
+
+
+def _offline_pair(name: str, summary: str) -> Entry:
+    entry = _offline(
+        name, f"{name}_discrete:Discrete{name.upper()}", summary, (*DISCRETE, *CONTINUOUS)
+    )
+    other = f"tolman.algorithms.offline.{name}_continuous:Continuous{name.upper()}"
+    return dataclasses.replace(entry, continuous=other)
 
 
 def _independent(name: str, of: Entry, summary: str, **settings: Any) -> Entry:
@@ -124,6 +139,13 @@ BUILT_IN = (
     _for_teams("masac", "masac:MASAC", "SAC with central critics", BOUNDED),
     _for_teams("mappo", "mappo:MAPPO", "PPO with central critics", ANY_ACTION),
     _for_teams("coma", "coma:COMA", "Counterfactual multi-agent policy gradients"),
+    _offline("bc", "bc:BC", "Behaviour cloning", ANY_ACTION),
+    _offline_pair("bcq", "Batch-constrained Q-learning"),
+    _offline_pair("cql", "Conservative Q-learning"),
+    _offline("awr", "awr:AWR", "Advantage-weighted regression", ANY_ACTION),
+    _offline("implicit-q", "implicit_q:ImplicitQ", "Implicit Q-learning", BOUNDED),
+    _offline("brac", "brac:BRAC", "Behaviour-regularised actor-critic", CONTINUOUS),
+    _offline("td3-bc", "td3_bc:TD3BC", "TD3 with behaviour cloning", CONTINUOUS),
 )
 
 

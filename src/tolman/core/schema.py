@@ -19,9 +19,11 @@ from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import numpy as np
+from gymnasium import spaces
 
 from tolman.core.errors import UsageError, suggest
 from tolman.core.references import absolute, refer_to
+from tolman.core.space_text import write_space
 from tolman.core.yaml_text import MAX_DEPTH, parse_value
 
 
@@ -48,6 +50,7 @@ Count = Annotated[int, Range(1)]
 Whole = Annotated[int, Range(0)]
 Width = Annotated[int, Range(1, 16_384)]
 Reference = Annotated[str, "reference"]  # path/file.py:Name; from Python, the object itself
+SpaceText = Annotated[str, "space"]  # as `space_text` reads it; from Python, the space itself
 
 TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 TRUTH |= {"false": False, "no": False, "off": False, "0": False}
@@ -89,6 +92,8 @@ def read(value: Any, hint: Any, name: str) -> Any:
     origin, options = get_origin(hint), get_args(hint)
     if hint == Reference:
         return refer_to(value) if callable(value) else absolute(read(value, str, name))
+    if hint == SpaceText:
+        return write_space(value) if isinstance(value, spaces.Space) else read(value, str, name)
     if origin is Annotated:
         number = read(value, options[0], name)
         if not options[1].holds(number):

@@ -123,3 +123,12 @@ def _bounds(space: Space, name: str) -> tuple[Any, Any]:
         "Use Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple; give a varying number of "
         "entities as a Box of shape (most entities, features), padded with rows of zeros."
     )
+
+
+def stacked(rows: list[Arrays]) -> Arrays:
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def row_at(arrays: Arrays, index: int) -> Arrays:
+    """A copy of one row of a batch."""
+    return {name: np.array(array[index]) for name, array in arrays.items()}

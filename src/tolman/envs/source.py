@@ -68,14 +68,13 @@ class Source:
     def __init__(
         self, config: EnvConfig, notes: NoteKeys, live: Any = None, joint: bool = False
     ) -> None:
-        assert config.id is not None
-        self.config, self.notes, self.name = config, notes, config.id
+        self.config, self.notes, self.name = config, notes, config.id or ""
         self._joint, self._games = joint, GameMaker(config, joint)
         self._live, self._twin = live, None if live is None else _twin_of(live)
         names = (self.name, *config.wrappers)  # a spawned worker cannot look these up by itself
         self._given = {name: references.given[name] for name in names if name in references.given}
         self._check()
-        self._atari = live is None and is_atari(catalog.find_spec(self.name))
+        self._atari = live is None and bool(self.name) and is_atari(catalog.find_spec(self.name))
         for name in () if self._atari else atari.SETTINGS:
             if getattr(config, name) != getattr(EnvConfig, name):
                 raise UsageError(f"env.{name} is for Atari games that are named by their id.")

@@ -31,10 +31,18 @@ DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 PACKAGES = ("torch", "numpy", "numba", "gymnasium", "ale-py", "mujoco", "box2d")
 
 
+def subject(config: Config[AlgoConfig]) -> str:
+    """The name of the run's environment, or else of its data set."""
+    if config.env.id is not None:
+        return references.short_name(config.env.id)
+    name = str(config.run.dataset)
+    return "arrays" if name.startswith(references.LIVE) else Path(name).stem
+
+
 def location(config: Config[AlgoConfig], algorithm: str, name: str) -> Path:
     if config.run.out:
         return Path(config.run.out).expanduser()
-    env = references.short_name(str(config.env.id))
+    env = subject(config)
     return Path("runs", *map(files.safe_name, (env, config.run.group or algorithm, name)))
 
 

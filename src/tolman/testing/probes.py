@@ -107,6 +107,22 @@ class Fork(gym.Env[Any, Any]):
             return self.CORRIDOR.copy(), 0.0 if right else self.LEFT_VALUE, not right, False, {}
         return self.LOOP.copy(), 0.5 * (self._steps > 2), False, self._steps == 5, {}
 
+    def episodes(self, count: int = 200) -> list[dict[str, Any]]:
+        """A data set in which three actions in four go right."""
+        random, episodes = np.random.default_rng(0), []
+        for _ in range(count):
+            seen, actions, ends = [self.reset()[0]], [], [False, False]
+            rewards: list[float] = []
+            while not any(ends):
+                push = random.uniform(0.2, 0.9, 1) * (1 if random.random() < 0.75 else -1)
+                actions.append(push if self.action_space.shape else int(push[0] > 0))
+                observation, reward, *ends, _ = self.step(actions[-1])
+                seen, rewards = [*seen, observation], [*rewards, reward]
+            episodes.append(
+                {"obs": seen, "actions": actions, "rewards": rewards, "terminated": ends[0]}
+            )
+        return episodes
+
 
 class Recall(gym.Env[Any, Any]):
     """A cue is shown once, and repeating it `delay` steps later pays 1."""

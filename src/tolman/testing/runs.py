@@ -122,6 +122,9 @@ def check_learning(subject: Subject) -> None:
         probe |= {"steps": 3200, "envs": 8, "algo.rollout": 8, "algo.epochs": 6}
     for kind in (kind for kind in ("discrete", "continuous") if kind in subject.kinds):
         continuous = {"env.kwargs": {"continuous": kind == "continuous"}}
+        if subject.offline:
+            probe |= {"dataset": Fork(kind == "continuous").episodes(), "algo.online": False}
+            probe |= {"steps": 400}
         agent = subject.train(
             ForkTeam if subject.joint else Fork, probe | continuous | subject.settings
         )

@@ -18,7 +18,7 @@ from tolman.agent import Agent
 from tolman.algorithms.base import Algorithm
 from tolman.api import train
 from tolman.core import schema
-from tolman.core.config import EpisodicConfig, OffPolicyConfig
+from tolman.core.config import EpisodicConfig, OfflineConfig, OffPolicyConfig
 from tolman.core.layers import Settings
 from tolman.core.spaces import Space
 from tolman.data.view import View
@@ -67,6 +67,10 @@ class Subject:
         return issubclass(self._found[1].Config, OffPolicyConfig)
 
     @property
+    def offline(self) -> bool:
+        return issubclass(self._found[1].Config, OfflineConfig)
+
+    @property
     def joint(self) -> bool:
         return self._found[1].Config.joint
 
@@ -83,7 +87,7 @@ class Subject:
         base |= {"net.hidden": (16,), "net.features": 8, "algo.batch_size": 16}
         if self.off_policy:
             base |= {"replay.warmup": 16, "replay.capacity": 48, "algo.update_every": 8}
-            base |= {"net.burn_in": 2}
+            base |= {"net.burn_in": 2} | ({"algo.online": True} if self.offline else {})
             base |= {"algo.target_every": 24} if self._found[1].Config.target_every else {}
         else:
             base |= {"algo.rollout": 8, "algo.epochs": 2}

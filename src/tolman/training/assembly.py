@@ -14,7 +14,7 @@ from tolman.acting.policy import Policy
 from tolman.algorithms.base import Algorithm, Setup
 from tolman.algorithms.curiosity import Curiosity
 from tolman.algorithms.member import Member
-from tolman.core import layers
+from tolman.core import layers, references
 from tolman.core.actions import ActionLayout
 from tolman.core.cast import Cast
 from tolman.core.config import (
@@ -90,7 +90,8 @@ def build(recipe: Recipe, specs: Mapping[str, Spec], device: torch.device) -> Mo
         # One thread, since a threaded QR decomposition rounds differently.
         with torch.random.fork_rng(devices=[]), devices.torch_settings(1):
             torch.default_generator.manual_seed(derive_seed(config.run.seed, "weights", role))
-            algorithms[role] = recipe.algorithm(setup)
+            apart = recipe.entry.continuous if setup.layout.continuous else None
+            algorithms[role] = (references.resolve(apart) if apart else recipe.algorithm)(setup)
             if config.explore.curiosity:
                 algorithms[role].curiosity = Curiosity(algorithms[role])
         pairing.check_parts(recipe, algorithms[role])
@@ -117,7 +118,10 @@ def place(draft: Model) -> Config[AlgoConfig]:
     else:
         assert isinstance(algo, OnPolicyConfig)
         updates = run.steps * algo.epochs / batch
-    long = updates + run.steps / run.envs / STEPS_PER_UPDATE >= COMPILE_FROM_UPDATES
+    long = (
+        updates + run.steps / run.envs / STEPS_PER_UPDATE * (not config.offline)
+        >= COMPILE_FROM_UPDATES
+    )
     device = devices.choose_device(run.device, large)
     worthwhile = device.type == "cuda" or (long and device.type == "cpu" and not convolutional)
     worthwhile &= not config.unity.watch  # the compiler would hold up the game

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from tolman.core import layers, references, registry
+from tolman.acting.collector import Collector
+from tolman.acting.recorder import Recorder
+from tolman.core import layers, registry
 from tolman.core.config import AlgoConfig, Config, OffPolicyConfig
 from tolman.core.errors import UsageError
 from tolman.core.global_random import seeded_globals
 from tolman.core.references import UNITY
 from tolman.core.seeds import derive_seed
+from tolman.core.spec import AGENT
 from tolman.core.streams import Env
 from tolman.data.hindsight import Judge
+from tolman.datasets.dataset import Dataset
+from tolman.datasets.minari_format import MinariWriter, require_minari
 from tolman.envs.copy import construct
 from tolman.envs.filming import Filming
 from tolman.envs.goals import GoalJudge
@@ -37,6 +42,7 @@ from tolman.training.assembly import Model
 from tolman.training.callbacks import Callback, Run
 from tolman.training.display import Display, warn
 from tolman.training.evaluation import check_fit
+from tolman.training.offline import NoSource, Spaces, only_spec, open_dataset
 from tolman.training.replay_learner import replay_capacity
 from tolman.training.saving import Saver
 from tolman.training.session import Session
@@ -55,13 +61,20 @@ class Outcome:
 def source_of(config: Config[AlgoConfig], live: Any = None) -> Source:
     last = dict.fromkeys([*config.log.info, *(RATES if config.env.steadiness else ())])
     notes = NoteKeys(tuple(last), config.log.info_sum)
-    if str(config.env.id).startswith(UNITY):
+    if config.env.id is None:
+        return NoSource(config.env, notes)
+    if config.env.id.startswith(UNITY):
         return UnitySource(config.env, config.unity, notes, config.algo.joint)
     return Source(config.env, notes, live, config.algo.joint)
 
 
 def assemble(
-    recipe: Recipe, env: Env, source: Source, display: Display, judge: Judge | None = None
+    recipe: Recipe,
+    env: Env,
+    source: Source,
+    display: Display,
+    judge: Judge | None = None,
+    dataset: Dataset | None = None,
 ) -> Session:
     """A session at step 0, whose config has nothing left to decide."""
     config = settings.scale_to_run(recipe.config, env.streams)
@@ -70,37 +83,77 @@ def assemble(
     )
     config = assembly.place(draft)
     if isinstance(config.algo, OffPolicyConfig):
-        capacity = replay_capacity(list(draft.algorithms.values()), max(map(env.width, env.specs)))
+        capacity = replay_capacity(
+            list(draft.algorithms.values()),
+            max(map(env.width, env.specs)),
+            dataset.rows if dataset else 0,
+        )
         config = layers.replace(config, {"replay.capacity": capacity})
     if not source.repeatable:
         config = layers.replace(config, {"eval.every": 0})
     device = torch.device(config.run.device)
     model = assembly.build(dataclasses.replace(recipe, config=config), env.specs, device)
     runtime = Runtime(device, config.run.compile == "on", display.say, warn)
-    return Session(model, env, runtime, judge)
+    session = Session(model, env, runtime, judge)
+    if dataset is not None:
+        session.fill(dataset)
+    return session
+
+
+def _open_env(
+    config: Config[AlgoConfig], source: Source, display: Display, trained: Model | None
+) -> tuple[Env, Dataset | None]:
+    """What the run steps, and its data set, unless a checkpoint of `trained` holds the rows."""
+    run = config.run
+    reads = run.dataset is not None and (trained is None or not config.checkpoint.replay)
+    if not config.offline:
+        env = source.for_training(run.envs, run.workers, run.seed, warn)
+        with ExitStack() as stack:
+            stack.callback(env.close)
+            if run.dataset or config.data.save:
+                only_spec(env)
+            dataset = open_dataset(config, only_spec(env), display) if reads else None
+            stack.pop_all()
+        return env, dataset
+    spec = trained.specs[AGENT] if trained else None
+    if spec is None and source.repeatable:
+        with closing(source.for_evaluation(1, config.eval.max_steps)) as env:
+            spec = only_spec(env)
+    dataset = open_dataset(config, spec, display) if reads else None
+    if spec is None:
+        assert dataset is not None
+        spec = dataclasses.replace(dataset.spec, masked=dataset.spec.masked and config.env.masks)
+    return Spaces({AGENT: spec}), dataset
 
 
 @contextmanager
-def open_session(recipe: Recipe, source: Source, display: Display) -> Iterator[Session]:
+def open_session(
+    recipe: Recipe, source: Source, display: Display, trained: Model | None = None
+) -> Iterator[Session]:
     """A new session, with its environment and the process-wide settings of a run."""
     run = recipe.config.run
     devices.choose_device(run.device)
-    with (
-        signals.orderly_exit(),
-        seeded_globals(derive_seed(run.seed, "globals")),
-        closing(source.for_training(run.envs, run.workers, run.seed, warn)) as env,
-        closing(source.single()) if recipe.config.replay.hindsight else nullcontext() as goals,
-    ):
-        if goals is not None and env.is_game:
-            raise UsageError("replay.hindsight is for one agent.")
-        session = assemble(
-            recipe, env, source, display, None if goals is None else GoalJudge(goals)
+    with ExitStack() as stack:
+        stack.enter_context(signals.orderly_exit())
+        stack.enter_context(seeded_globals(derive_seed(run.seed, "globals")))
+        env, dataset = _open_env(recipe.config, source, display, trained)
+        stack.callback(env.close)
+        judge = None
+        if recipe.config.replay.hindsight:
+            if env.is_game:
+                raise UsageError("replay.hindsight is for one agent.")
+            judge = GoalJudge(stack.enter_context(closing(source.single())))
+        session = stack.enter_context(
+            closing(assemble(recipe, env, source, display, judge, dataset))
         )
-        with closing(session), devices.torch_settings(session.model.config.run.threads or 1):
+        del dataset  # the store has its rows
+        with devices.torch_settings(session.model.config.run.threads or 1):
             yield session
 
 
 def _check_extras(config: Config[AlgoConfig], source: Source) -> None:
+    if config.data.save:
+        require_minari()
     if config.log.wandb:
         wandb_mirror.require()
     if config.eval.video_from is not None:
@@ -131,7 +184,7 @@ def _check_game(recipe: Recipe, session: Session, source: Source) -> None:
 
 
 def _headline(recipe: Recipe, model: Model) -> str:
-    run, env = model.config.run, references.short_name(str(model.config.env.id))
+    run, env = model.config.run, run_folder.subject(model.config)
     place = f"{model.device.type} ({devices.device_name(model.device)})"
     facts = [f"{run.threads} thread{'s' * (run.threads != 1)}", f"compile {run.compile}"]
     facts += [f"seed {run.seed}", *([f"preset {recipe.preset}"] if recipe.preset else [])]
@@ -155,7 +208,7 @@ def start(recipe: Recipe, live: Any, callbacks: list[Callback]) -> Outcome:
     _check_extras(recipe.config, source)
     with open_session(recipe, source, display) as session:
         display.say(_headline(recipe, session.model))
-        if not source.repeatable and recipe.config.eval.every != 0:
+        if not source.repeatable and recipe.config.eval.every != 0 and not recipe.config.offline:
             warn(
                 "This environment cannot be copied for evaluation, so training returns pick `best`."
             )
@@ -175,7 +228,7 @@ def resume(
     run = recipe.config.run
     source, display = source_of(recipe.config, live), Display(run.quiet, run.verbose)
     _check_extras(recipe.config, source)
-    with open_session(recipe, source, display) as session:
+    with open_session(recipe, source, display, trained) as session:
         if trained is not None:
             check_fit(trained, session.env, source.name)
         display.say(_headline(recipe, session.model))
@@ -215,6 +268,19 @@ def take_up(session: Session, folder: Path) -> tuple[Saver, dict[str, int]]:
 
 
 @contextmanager
+def _saving_data(session: Session, folder: Path) -> Iterator[None]:
+    assert isinstance(session.collector, Collector)
+    role, config = session.collector.roles[AGENT], session.model.config
+    writer = MinariWriter(folder, session.env.specs[AGENT], f"{config.run.algorithm}, in training")
+    role.add_sink(recorder := Recorder(role.runner, writer.add))
+    try:
+        yield
+    finally:
+        recorder.cut()
+        writer.flush()
+
+
+@contextmanager
 def open_trainer(
     session: Session,
     source: Source,
@@ -242,6 +308,8 @@ def open_trainer(
                 config.log.wandb, folder, run_id, layers.nested(config)
             )
             logs.mirrors.append(stack.enter_context(closing(mirror)))
+        if config.data.save:
+            stack.enter_context(_saving_data(session, folder / "dataset"))
         yield Trainer(session, source, Run(session.model, folder), saver, logs, display, callbacks)
 
 

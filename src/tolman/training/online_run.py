@@ -108,6 +108,8 @@ def settle(settings: Settings) -> Settings:
 def check(config: Config[AlgoConfig]) -> None:
     wrapping = [f"env.{x}" for x in PER_COPY if getattr(config.env, x) != getattr(EnvConfig, x)]
     others = {
+        "dataset": config.run.dataset,
+        "data.save": config.data.save,
         "replay.hindsight": config.replay.hindsight,
         "eval.video_from": config.eval.video_from is not None,
     }

@@ -54,5 +54,7 @@ def check_parts(recipe: Recipe, algorithm: Algorithm[Any]) -> None:
         changed = getattr(config.explore, field) != getattr(ExploreConfig, field)
         if changed and field not in algorithm.policy.chooser.settings:
             raise UsageError(f"{name} explores in another way, so explore.{field} cannot apply.")
+    if config.run.dataset and (extras := ", ".join(algorithm.policy.chooser.extra_shapes)):
+        raise UsageError(f"{name} stores {extras} with each action, which a data set lacks.")
     if config.net.noisy and "log_prob" in algorithm.policy.stored_columns:
         raise UsageError(f"{name} compares action probabilities, which net.noisy would falsify.")

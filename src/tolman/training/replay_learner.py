@@ -28,13 +28,22 @@ STATISTICS_EVERY = 256  # rows
 PRIORITY_BYTES = 32  # per row, at most
 
 
-def replay_capacity(algorithms: list[Algorithm[Any]], streams: int) -> int:
-    """The rows that each role's replay will hold, or a refusal if they cannot be held."""
-    replay = algorithms[0].setup.config.replay
+def replay_capacity(algorithms: list[Algorithm[Any]], streams: int, recorded: int) -> int:
+    """The rows that each role's replay will hold, or a refusal if they cannot be held.
+
+    `recorded` rows of a data set come first.
+    """
+    config = algorithms[0].setup.config
+    replay = config.replay
     size = sum(row_bytes(store_columns(x)) for a in algorithms for x in a.members.values())
     size += len(algorithms) * PRIORITY_BYTES * replay.prioritized
     least = 2 * streams * (training_window(algorithms[0]).history + 1)
-    capacity = replay.capacity or max(min(DEFAULT_ROWS, DEFAULT_BYTES // size), least)
+    collected = 0 if config.offline else min(DEFAULT_ROWS, DEFAULT_BYTES // size)
+    capacity = replay.capacity or max(recorded + collected, least, 8)
+    if capacity < recorded:
+        raise UsageError(
+            f"replay.capacity is {capacity:,}, and the data set has {recorded:,} rows."
+        )
     if capacity * size > (memory := usable_memory()):
         raise UsageError(
             f"A replay of {capacity:,} rows needs {capacity * size / 1e9:,.1f} GB, and there "
@@ -54,7 +63,9 @@ class ReplayLearner(Learner):
         config = algorithm.setup.config
         assert config.replay.capacity is not None and config.replay.warmup is not None
         super().__init__(role, algorithm, config.replay.capacity, runtime)
-        self.warm_at = max(config.replay.warmup, 1)  # transitions, at which learning starts
+        self.warm_at: int = max(
+            config.replay.warmup, not config.offline
+        )  # transitions before learning
         self._config: OffPolicyConfig = config.algo
         self._replay, self._warmup = config.replay, self.warm_at
         self._random_steps = 0 if config.run.init_from else config.replay.warmup
@@ -125,11 +136,14 @@ class ReplayLearner(Learner):
             self._algorithm.update(batch, noise)
         self._algorithm.take_logged()
 
-    def forget_rows(self) -> None:
-        """Go on without the saved rows: the trained policy refills replay for one more warm-up."""
+    def forget_rows(self, recorded: int) -> None:
+        """Go on without the saved rows: the trained policy refills replay for one more warm-up.
+
+        The first `recorded` rows are those of a data set that has been read again.
+        """
         for store in self.stores.values():
-            store.count, store.heads[:] = 0, -1
-        self.statistics.observed = self.statistics.rewarded = 0
+            store.count, store.heads[:] = recorded, -1
+        self.statistics.observed = self.statistics.rewarded = recorded
         if self.bonus is not None:
             self.bonus.scored = 0
         if self.hindsight is not None:

@@ -124,14 +124,15 @@ class Saver:
                     f"{error} (--checkpoint.replay false goes on without it)"
                 ) from None
         weights.put(session.model, saved_weights)
+        recorded = max(learner.store.count for learner in self._learners.values())
         rest = state.restore({"session": session}, tree, arrays)
         session.clock.tick()
         reason = None
         for role, learner in self._learners.items():
             if role in kept:
                 self._segments[role].load(rows[role])
-            elif isinstance(learner, ReplayLearner):
-                learner.forget_rows()
+            elif isinstance(learner, ReplayLearner) and not session.model.config.offline:
+                learner.forget_rows(recorded)
                 reason = "the replay was not kept, and is filled again before learning goes on"
         reason = reason or self._restore_env(rest["env"], saved.facts)
         global_random.set_globals(rest["random"])
@@ -143,7 +144,7 @@ class Saver:
     def _restore_env(self, snapshot: Any, facts: dict[str, Any]) -> str | None:
         if facts["after_fault"]:
             return "the checkpoint was saved after the environment failed"
-        ids = facts["config"]["env"]["id"], str(self._session.model.config.env.id)
+        ids = str(facts["config"]["env"]["id"]), str(self._session.model.config.env.id)
         before, now = (name.rpartition(":")[2] for name in ids)  # its file may have moved
         if before != now:
             return f"the environment was {before}, and is now {now}"

@@ -10,13 +10,16 @@ from tolman.acting.tally import Episode
 from tolman.algorithms.base import Algorithm
 from tolman.core.config import OffPolicyConfig
 from tolman.core.seeds import derive_seed
+from tolman.core.spec import AGENT
 from tolman.core.streams import Env
 from tolman.data.hindsight import Judge
+from tolman.datasets.dataset import Dataset
 from tolman.envs.seats import Seats
 from tolman.runtime.fast import Runtime
 from tolman.training.assembly import Model
 from tolman.training.background import Background
 from tolman.training.learner import Learner
+from tolman.training.offline import Metronome
 from tolman.training.opponents import Pool
 from tolman.training.relay import Relay
 from tolman.training.replay_learner import ReplayLearner
@@ -82,17 +85,22 @@ class Session:
             role: x for learner in self.learners.values() for role, x in learner.stores.items()
         }
         env.trained = lambda: model.clock.steps
-        self.collector: Collector | Relay = (
-            Background(model, stores, env)
-            if model.config.unity.watch
-            else Collector(env, policies, runtime, model.config.run.seed, stores)
-        )
+        self.collector: Collector | Relay
+        if model.config.offline:
+            self.collector = Metronome(model, stores, 0)
+        elif model.config.unity.watch:
+            self.collector = Background(model, stores, env)
+        else:
+            self.collector = Collector(env, policies, runtime, model.config.run.seed, stores)
         self.record = Record()
         self._env = env
 
     @property
     def env(self) -> Env:
         return self._env
+
+    def fill(self, dataset: Dataset) -> None:
+        dataset.fill(self.learners[AGENT].store, self.algorithms[AGENT].setup.layout)
 
     def start_episodes(self) -> None:
         """Reset every stream, with seeds that the run has not used yet."""

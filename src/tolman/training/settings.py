@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from tolman.algorithms.base import Algorithm
@@ -11,6 +13,8 @@ from tolman.core import layers, references, registry, schema
 from tolman.core.config import (
     AlgoConfig,
     Config,
+    DataConfig,
+    OfflineConfig,
     OffPolicyConfig,
     OnPolicyConfig,
     UnityConfig,
@@ -19,8 +23,13 @@ from tolman.core.config import (
 from tolman.core.errors import UsageError
 from tolman.core.layers import Settings
 from tolman.core.references import UNITY
+from tolman.datasets.reading import locate
 from tolman.envs import catalog
 from tolman.envs.presets import read_presets
+from tolman.storage import checkpoint
+from tolman.training.display import warn
+
+NETWORK_SHAPE = ("hidden", "activation", "layer_norm", "cnn", "features", "memory", "memory_size")
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,17 @@ def default_layers(entry: registry.Entry, algorithm: type[Algorithm[Any]]) -> li
     return [layers.flatten(algorithm.defaults), layers.flatten(entry.settings)]
 
 
+def _inherited(run: str | None) -> Settings:
+    """The shape of the networks that `init_from` names, so that their weights fit."""
+    if run is None:
+        return {}
+    facts = checkpoint.first_sound(
+        checkpoint.candidates(Path(run).expanduser(), "latest"), lambda saved: saved.facts, warn
+    )
+    net = facts["config"]["net"]
+    return {f"net.{name}": net[name] for name in NETWORK_SHAPE}
+
+
 def gather(file: Settings, given: Settings, fallback: Settings | None = None) -> Recipe:
     """Defaults, then the preset, the file and what was given. `fallback` joins the defaults."""
     chosen = file | given
@@ -57,13 +77,14 @@ def gather(file: Settings, given: Settings, fallback: Settings | None = None) ->
     name = name if references.is_reference(name) else entry.name
     stack = [*default_layers(entry, algorithm), fallback or {}]
     config = layers.merge(algorithm.Config, [*stack, file, given, {"algorithm": name}])
-    if config.env.id is None:
-        raise UsageError(f"Name an environment, as in `tolman train {entry.name} CartPole-v1`.")
-    spec = catalog.find_spec(config.env.id)
+    if config.env.id is None and config.run.dataset is None:
+        what = "--dataset FILE" if isinstance(config.algo, OfflineConfig) else "CartPole-v1"
+        raise UsageError(f"Name an environment or data, as in `tolman train {entry.name} {what}`.")
+    spec = catalog.find_spec(config.env.id) if config.env.id else None
     presets = read_presets(
         spec, config.env.kwargs, entry.name, isinstance(config.algo, OffPolicyConfig)
     )
-    stack += presets.values()
+    stack += [*presets.values(), _inherited(config.run.init_from)]
     preset = (
         " + ".join(
             dict.fromkeys(
@@ -74,8 +95,9 @@ def gather(file: Settings, given: Settings, fallback: Settings | None = None) ->
     )
     exact = {
         "algorithm": name,
-        "env.id": spec.id if spec and ":" not in config.env.id else config.env.id,
+        "env.id": spec.id if spec and ":" not in str(config.env.id) else config.env.id,
     }
+    exact["dataset"] = config.run.dataset and locate(config.run.dataset)
     exact["eval.opponent"] = read_opponent(config.eval.opponent)
     config = layers.merge(algorithm.Config, [*stack, file, given, exact])
     if config.run.workers > config.run.envs and "envs" not in chosen:
@@ -96,6 +118,7 @@ def check(config: Config[AlgoConfig]) -> None:
         raise UsageError(f"workers is {run.workers}, but there are only {run.envs} copies (envs).")
     if config.unity != UnityConfig() and not str(config.env.id).startswith(UNITY):
         raise UsageError("The unity settings are for unity:editor and unity:path/to/build.")
+    _check_data(config)
     if run.out is not None and (run.group or run.name):
         raise UsageError("Give either out, or group and name.")
     if run.quiet and run.verbose:
@@ -114,6 +137,32 @@ def check(config: Config[AlgoConfig]) -> None:
             raise UsageError(f"algo.{name} needs env.previous_action, or it cannot be avoided.")
 
 
+def _check_data(config: Config[AlgoConfig]) -> None:
+    run, algo, name = config.run, config.algo, config.run.algorithm
+    if run.dataset is None:
+        if dataclasses.replace(config.data, save=False) != DataConfig():
+            raise UsageError("The data settings describe a data set, and there is no --dataset.")
+        if isinstance(algo, OfflineConfig) and not (algo.online or run.init_from):
+            raise UsageError(
+                f"{name} learns from recorded data. Give --dataset, or to learn in the "
+                "environment, --init-from or --algo.online."
+            )
+    elif not isinstance(algo, OffPolicyConfig) or algo.joint:
+        raise UsageError(
+            f"{name} cannot learn from a data set. Use an offline or an off-policy algorithm for "
+            "one agent, or clone the data with bc and start from that with --init-from."
+        )
+    if config.offline:
+        asked = {"workers": run.workers, "max_episodes": run.max_episodes}
+        asked |= {"data.save": config.data.save, "replay.hindsight": config.replay.hindsight}
+        for setting in (setting for setting, value in asked.items() if value):
+            raise UsageError(f"This run collects nothing, so {setting} cannot apply.")
+        if run.target_score is not None and config.env.id is None:
+            raise UsageError("target_score needs an environment to evaluate in.")
+    if config.data.save and config.unity.watch:
+        raise UsageError("data.save needs the learner itself to collect.")
+
+
 def scale_to_run(config: Config[AlgoConfig], streams: int) -> Config[AlgoConfig]:
     """Fill in the settings whose default depends on the length of the run."""
     algo, steps = config.algo, config.run.schedule_steps or config.run.steps
@@ -128,7 +177,9 @@ def scale_to_run(config: Config[AlgoConfig], streams: int) -> Config[AlgoConfig]
         total = min(max(2 ** round(math.log2(steps / 100)), algo.batch_size), 2048)
         defaults["algo.rollout"] = max(total // streams, 16)
     else:
-        defaults["replay.warmup"] = min(steps // 20, 5000)
+        defaults["replay.warmup"] = 0 if config.run.dataset else min(steps // 20, 5000)
     current = layers.flatten(layers.nested(config))
     unset = {name: value for name, value in defaults.items() if current[name] is None}
+    if config.offline:  # a step is an update
+        unset |= {"algo.update_every": 1, "algo.updates_per_round": 1, "replay.warmup": 0}
     return layers.replace(config, unset | {"envs": streams})

@@ -10,8 +10,8 @@ from tolman.acting.perturbation import Perturb
 from tolman.algorithms.actor_critic.settings import (
     DeterministicConfig,
 )
+from tolman.algorithms.actor_critic.smoothing import SmoothingConfig, smoothed
 from tolman.algorithms.base import Algorithm, Feed, Setup
-from tolman.core.schema import Count, NonNegative
 from tolman.data.batch import Batch
 from tolman.nn.actors import DeterministicActor
 from tolman.nn.heads import Critics
@@ -19,13 +19,8 @@ from tolman.runtime.noise import Noise
 
 
 @dataclass(frozen=True, kw_only=True)
-class TD3Config(DeterministicConfig):
-    policy_delay: Count = 2
-    """Updates of the critics for each update of the actor and the targets."""
-    smoothing: NonNegative = 0.2
-    """Spread of the noise on the target's continuous action, whose bounds count as -1 and 1."""
-    smoothing_clip: NonNegative = 0.5
-    """Largest size of that noise."""
+class TD3Config(DeterministicConfig, SmoothingConfig):
+    pass
 
 
 class TD3(Algorithm[TD3Config]):
@@ -50,14 +45,9 @@ class TD3(Algorithm[TD3Config]):
             feed.run(self.update_actor)
 
     def update(self, batch: Batch, noise: Noise) -> None:
-        config = self.config
         with torch.no_grad():  # eq. 10 and 14
             following = self.target_torso.unroll(batch).next
-            draw = self.target_actor.hard(following, batch.next_mask)
-            if draw.continuous is not None:
-                jitter = config.smoothing * noise.normal(draw.continuous.shape)
-                jitter = jitter.clamp(-config.smoothing_clip, config.smoothing_clip)
-                draw.continuous = (draw.continuous + jitter).clamp(-1, 1)
+            draw = smoothed(self.target_actor.hard(following, batch.next_mask), self.config, noise)
             target = batch.reward + batch.discount * self.target_critic.lowest(following, draw)
         q = self.critic.taken(self.torso.unroll(batch).now, batch.action)  # [2, T, B]
         self.critic_optimizer.step(batch.weighted_mean((q - target).square().sum(0)))

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from tolman.core.errors import UsageError
-from tolman.core.spaces import Arrays
+from tolman.core.spaces import Arrays, stacked
 from tolman.core.trajectory import Trajectory
 from tolman.envs.unity import messages
 from tolman.envs.unity.behaviours import Behaviour
 from tolman.envs.unity.messages import MalformedError
-from tolman.envs.unity.records import stacked
 
 BRAIN_OFFSET = 33  # the metadata has this much room, so that it can be rewritten at the end
 
@@ -83,19 +82,25 @@ class Demo:
         }
 
     def episodes(self) -> Iterator[Trajectory]:
-        """A record holds the action that led to it, so each action moves one observation back."""
+        """A record holds the action that led to it, so each action moves one observation back.
+
+        Files converted from an older format are known by a last record with no action. Theirs are
+        in place already, and a record that ends an episode also starts the next.
+        """
+        pairs = list(self.records())
+        converted = not pairs[-1].action.ListFields()
         seen: list[Arrays] = []
         actions: list[Arrays] = []
         rewards: list[float] = []
-        for number, pair in enumerate(self.records(), 1):
+        for index, pair in enumerate(pairs):
             info = pair.info
-            with self._reading(number):
+            with self._reading(index + 1):
                 if seen:
-                    actions.append(self._action(pair.action))
+                    actions.append(self._action(pairs[index - converted].action))
                     rewards.append(info.reward + info.group_reward)
                 seen.append(self.behaviour.row(info))
-            if info.done or number == self.meta.steps:
+            if info.done or index + 1 == len(pairs):
                 if actions:
                     terminal = info.done and not info.truncated
                     yield Trajectory(stacked(seen), stacked(actions), np.array(rewards), terminal)
-                seen, actions, rewards = [], [], []
+                seen, actions, rewards = seen[-1:] * converted, [], []

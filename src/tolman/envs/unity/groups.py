@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from tolman.core.errors import EnvError
-from tolman.core.spaces import Array, Arrays
+from tolman.core.spaces import Array, Arrays, stacked
 from tolman.core.spec import Spec
 from tolman.core.streams import GAME, Deciding, Ended, Step
-from tolman.envs.unity.records import Record, Who, stacked
+from tolman.envs.unity.records import Record, Who
 
 
 @dataclass(slots=True)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from tolman.core.spaces import Arrays
 
 Who = tuple[int, int]  # the player's number, and the agent's id in it
@@ -21,7 +19,3 @@ class Record:
     reward: float  # since this agent's previous record, as is `group_reward`
     group_reward: float
     seen: Arrays
-
-
-def stacked(rows: list[Arrays]) -> Arrays:
-    return {name: np.array([row[name] for row in rows]) for name in rows[0]}

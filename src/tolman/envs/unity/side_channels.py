@@ -53,8 +53,9 @@ class Parameter:
             raise UsageError(f"{setting}: Unity reads only ASCII names.")
         if not isinstance(given, Mapping):
             given = {"stages": {0: given}}
-        self._kind, values = next(iter(given.items()), ("", None))
-        self._kind = str(self._kind).strip().lower()
+        kind: Any
+        kind, values = next(iter(given.items()), ("", None))
+        self._kind = str(kind).strip().lower()
         if len(given) != 1 or self._kind not in (*SAMPLERS, *SCHEDULES):
             hint = suggest(self._kind, (*SAMPLERS, *SCHEDULES))
             raise UsageError(f"{setting} is a number, or one sampler or schedule. {hint}")

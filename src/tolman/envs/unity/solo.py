@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tolman.core.spaces import Array, Arrays
+from tolman.core.spaces import Array, Arrays, stacked
 from tolman.core.streams import Deciding, Ended, Step
-from tolman.envs.unity.records import Record, Who, stacked
+from tolman.envs.unity.records import Record, Who
 
 
 @dataclass(slots=True)

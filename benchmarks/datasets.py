@@ -1,0 +1,66 @@
+"""Rebuild the offline data sets from scratch: python -m benchmarks.datasets.
+
+One teacher for each task is trained, unless it is there already, and its checkpoints are recorded.
+"""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from pathlib import Path
+
+from benchmarks.records import save, tolman
+
+TEACHERS, DATASETS = Path("runs", "teachers"), Path("runs", "datasets")
+NOISE = 0.2  # share of random actions in the mixed sets
+# The teacher; its checkpoint period; episodes in a set; and four stages, from weak to expert.
+TASKS = {
+    "cartpole": (
+        "ppo CartPole-v1 --steps 60_000 --eval.every 1000",
+        1000,
+        100,
+        (1000, 3000, 5000, 60_000),
+    ),
+    "pendulum": (
+        "sac Pendulum-v1 --steps 10_000 --eval.every 500",
+        500,
+        250,
+        (1000, 2000, 3000, 10_000),
+    ),
+    "lunarlander": (
+        "ppo LunarLander-v3 --steps 500_000",
+        25_000,
+        250,
+        (25_000, 50_000, 100_000, 450_000),
+    ),
+}
+
+
+def build(task: str) -> None:
+    command, period, episodes, stages = TASKS[task]
+    if not (teacher := TEACHERS / task).exists():
+        kept = "--checkpoint.keep 0 --checkpoint.replay false --checkpoint.every-seconds 0"
+        words = f"{command} {kept} --checkpoint.every-steps {period} --seed 1 --threads 1"
+        tolman("train", *words.split(), "--out", teacher)
+    for old in DATASETS.glob(f"{task}-*"):
+        shutil.rmtree(old)
+
+    def record(name: str, step: int, count: int, share: float = 0) -> float:
+        words = f"--checkpoint {step} --episodes {count} --random-actions {share} --seed {step}"
+        return tolman("record", teacher, *words.split(), "--to", DATASETS / f"{task}-{name}")[
+            "mean_return"
+        ]
+
+    means = {
+        "expert": record("expert", stages[3], episodes),
+        "medium": record("medium", stages[2], episodes),
+    }
+    means["random"] = record("mixed/random", stages[3], episodes // 5, share=1)
+    parts = [record(f"mixed/step-{step}", step, episodes // 5, NOISE) for step in stages]
+    means["mixed"] = (means["random"] + sum(parts)) / 5
+    save(f"datasets/{task}", {name: round(mean, 1) for name, mean in means.items()})
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or TASKS:
+        build(name)

@@ -1,0 +1,67 @@
+"""A sink that turns one role's rows into whole episodes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tolman.acting.runner import Runner
+from tolman.core.spaces import Array, Arrays, row_at, stacked
+from tolman.core.trajectory import Trajectory
+
+
+@dataclass
+class _Open:
+    seen: list[Arrays] = field(default_factory=list)
+    actions: list[Arrays] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
+
+
+class Recorder:
+    """It records the first `limit` episodes to start, so that short ones are not favoured."""
+
+    def __init__(
+        self, runner: Runner, keep: Callable[[Trajectory], None], limit: float = math.inf
+    ) -> None:
+        self._runner, self._keep, self._left = runner, keep, limit
+        self._open: dict[int, _Open] = {}
+
+    @property
+    def finished(self) -> bool:
+        return not self._left and not self._open
+
+    def reserve(self, streams: int) -> None:
+        """Nothing is preallocated."""
+
+    def append(self, streams: Array, seen: Arrays, reward: Array, flag: Array, ended: bool) -> None:
+        for index, stream in enumerate(streams.tolist()):
+            if not ended and flag[index]:
+                self._close(stream, terminal=False)
+                if self._left:
+                    self._open[stream], self._left = _Open(), self._left - 1
+            elif stream in self._open:
+                self._open[stream].rewards.append(float(reward[index]))
+            if stream in self._open:
+                self._open[stream].seen.append(row_at(seen, index))
+            if ended:
+                self._close(stream, bool(flag[index]))
+
+    def record(self, streams: Array, chosen: Arrays) -> None:
+        for index, stream in enumerate(streams.tolist()):
+            if stream in self._open:
+                self._open[stream].actions.append(row_at(self._runner.last_actions, index))
+
+    def _close(self, stream: int, terminal: bool) -> None:
+        if (episode := self._open.pop(stream, None)) is not None and episode.rewards:
+            actions = stacked(episode.actions[: len(episode.rewards)])
+            self._keep(
+                Trajectory(stacked(episode.seen), actions, np.array(episode.rewards), terminal)
+            )
+
+    def cut(self) -> None:
+        """Keep the episodes in progress, as truncated ones."""
+        for stream in list(self._open):
+            self._close(stream, terminal=False)

@@ -1,0 +1,29 @@
+"""TD3's delayed actor and smoothed target actions, for every algorithm that is built on them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tolman.core.config import OffPolicyConfig
+from tolman.core.schema import Count, NonNegative
+from tolman.nn.distributions import Draw
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class SmoothingConfig(OffPolicyConfig):
+    policy_delay: Count = 2
+    """Updates of the critics for each update of the actor and the targets."""
+    smoothing: NonNegative = 0.2
+    """Spread of the noise on the target's continuous action, whose bounds count as -1 and 1."""
+    smoothing_clip: NonNegative = 0.5
+    """Largest size of that noise."""
+
+
+def smoothed(draw: Draw, config: SmoothingConfig, noise: Noise) -> Draw:
+    """Fujimoto, van Hoof and Meger 2018, equation 14."""
+    if draw.continuous is None:
+        return draw
+    jitter = config.smoothing * noise.normal(draw.continuous.shape)
+    jitter = jitter.clamp(-config.smoothing_clip, config.smoothing_clip)
+    return Draw((draw.continuous + jitter).clamp(-1, 1), draw.chances)

@@ -1,0 +1,64 @@
+"""Advantage-weighted regression. Peng et al. 2019, arXiv:1910.00177."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+
+from tolman.acting.choosers import Sample
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.offline.settings import DEFAULTS, BatchConfig
+from tolman.algorithms.offline.weights import advantage_weights
+from tolman.core.schema import Fraction, Positive
+from tolman.data.batch import Batch
+from tolman.nn.actors import Actor
+from tolman.nn.heads import Value
+from tolman.ops.returns import lambda_return
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class AWRConfig(BatchConfig):
+    normalize_reward: bool = True
+    beta: Positive = 0.5
+    """Temperature of the weights, in units of the advantages' root mean square."""
+    max_weight: Positive = 20.0
+    """Largest weight of one action."""
+    td_lambda: Fraction = 0.95
+    """Lambda of the returns, over sequences of net.sequence steps; 0: one step."""
+
+    @property
+    def sequential(self) -> bool:
+        return self.td_lambda > 0
+
+
+class AWR(Algorithm[AWRConfig]):
+    Config = AWRConfig
+    defaults = DEFAULTS
+
+    def __init__(self, setup: Setup[AWRConfig]) -> None:
+        super().__init__(setup)
+        self.actor = Actor(self.torso.size, self.actions, self.net, False, maps=self.torso.maps)
+        self.critic = Value(self.torso.size, self.net)
+        self.target_torso = self.targets.track(self.torso)
+        self.target_critic = self.targets.track(self.critic)
+        self.critic_optimizer = self.optimizer("critic", self.torso, self.critic)
+        self.actor_optimizer = self.optimizer("actor", self.actor)
+        self.policy = self.act_with(Sample(self.actor, setup.config.explore))
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        config, now = self.config, self.torso.unroll(batch).now
+        with torch.no_grad():
+            following = self.target_critic(self.target_torso.unroll(batch).next)
+            steps = batch.reward, batch.discount, batch.trace
+            target = lambda_return(*steps, following, config.td_lambda)
+        advantage = target - self.critic(now)
+        self.critic_optimizer.step(batch.weighted_mean(advantage.square()))  # algorithm 1, line 5
+        batch.prioritize(advantage)
+
+        weight = advantage_weights(advantage, batch, 1 / config.beta, config.max_weight)
+        likelihood = self.actor(now.detach(), batch.mask).log_prob(batch.action)
+        self.actor_optimizer.step(-batch.mean(weight * likelihood))  # line 6
+        self.targets.blend()
+        self.log(value=batch.mean(target), weight=batch.mean(weight))

@@ -1,0 +1,26 @@
+"""Behaviour cloning: the data's actions by maximum likelihood. Pomerleau 1988."""
+
+from __future__ import annotations
+
+from tolman.acting.choosers import Sample
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.offline.settings import DEFAULTS, BatchConfig
+from tolman.data.batch import Batch
+from tolman.nn.actors import Actor
+from tolman.runtime.noise import Noise
+
+
+class BC(Algorithm[BatchConfig]):
+    Config = BatchConfig
+    defaults = DEFAULTS
+
+    def __init__(self, setup: Setup[BatchConfig]) -> None:
+        super().__init__(setup)
+        self.actor = Actor(self.torso.size, self.actions, self.net, False, maps=self.torso.maps)
+        self.actor_optimizer = self.optimizer("actor", self.torso, self.actor)
+        self.policy = self.act_with(Sample(self.actor, setup.config.explore))
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        policy = self.actor(self.torso.unroll(batch).now, batch.mask)
+        self.actor_optimizer.step(-batch.mean(policy.log_prob(batch.action)))
+        self.log(entropy=batch.mean(policy.entropy()))

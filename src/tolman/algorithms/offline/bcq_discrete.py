@@ -1,0 +1,73 @@
+"""Discrete batch-constrained Q-learning. Fujimoto et al. 2019, arXiv:1910.01708."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from tolman.acting.choosers import Choice, Tensors
+from tolman.acting.exploration import Explore
+from tolman.acting.policy import Moment
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.offline.settings import DEFAULTS, BCQConfig
+from tolman.data.batch import Batch
+from tolman.nn.distributions import Categorical
+from tolman.nn.q_heads import QValues
+from tolman.ops.losses import huber
+from tolman.runtime.noise import Noise
+
+UNLIKELY = -1e9  # below any Q value, and above an illegal action's
+
+
+class _Constrained(Explore):
+    """Acts on the Q values of the actions that the data makes likely enough (eq. 17)."""
+
+    def __init__(self, algorithm: DiscreteBCQ) -> None:
+        setup = algorithm.setup
+        super().__init__(algorithm.q, algorithm.actions, setup.config.explore, setup.clock)
+        self.behaviour, self.threshold = algorithm.behaviour, algorithm.config.threshold
+
+    def scores(self, features: Tensor, mask: Tensor | None) -> Tensor:
+        logits = self.actions.masked(self.behaviour(features), mask)
+        relative = (logits - logits.amax(-1, keepdim=True)).exp()
+        return torch.where(relative >= self.threshold, self.q(features), UNLIKELY)
+
+    def forward(
+        self, features: Tensor, mask: Tensor | None, memory: Tensors, noise: Noise | None
+    ) -> Choice:
+        return Choice(self.pick(self.scores(features, mask), mask, memory, noise))
+
+
+class DiscreteBCQ(Algorithm[BCQConfig]):
+    Config = BCQConfig
+    defaults = DEFAULTS
+
+    def __init__(self, setup: Setup[BCQConfig]) -> None:
+        super().__init__(setup)
+        self.q = QValues(self.torso.size, self.actions, self.net)
+        self.behaviour = QValues(self.torso.size, self.actions, self.net)  # its outputs are logits
+        self.target_torso = self.targets.track(self.torso)
+        self.target_q = self.targets.track(self.q)
+        self.joint_optimizer = self.optimizer("total", self.torso, self.q, self.behaviour)
+        self.chooser = _Constrained(self)
+        self.policy = self.act_with(self.chooser)
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        actions, features = self.actions, self.torso.unroll(batch)
+        with torch.no_grad():  # eq. 18
+            best = actions.best(
+                self.chooser.scores(features.next, batch.next_mask), batch.next_mask
+            )
+            next_q = actions.select(self.target_q(self.target_torso.unroll(batch).next), best)
+            target = batch.reward + batch.discount * next_q
+        q, logits = actions.select(self.q(features.now), batch.action), self.behaviour(features.now)
+        cloning = -Categorical(logits, actions, batch.mask).log_prob(batch.action)
+        cloning = cloning + self.config.logit_cost * logits.square().mean((-2, -1))
+        self.joint_optimizer.step(batch.weighted_mean(huber(q - target)) + batch.mean(cloning))
+        self.targets.blend()
+        batch.prioritize(q - target)
+        self.log(q=batch.mean(q), cloning_loss=batch.mean(cloning))
+
+    def values(self, moment: Moment, target: bool) -> Tensor:
+        scores = self.chooser.scores(moment.features(self.torso), moment.mask)
+        return self.q_values(moment, self.actions.best(scores, moment.mask), target)

@@ -1,0 +1,76 @@
+"""Behaviour-regularised actor-critic. Wu, Tucker and Nachum 2019, arXiv:1911.11361."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tolman.acting.choosers import Sample
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.offline.settings import DEFAULTS, BatchConfig
+from tolman.core.schema import NonNegative
+from tolman.data.batch import Batch
+from tolman.nn.actors import Actor
+from tolman.nn.distributions import Draw
+from tolman.nn.heads import Critics
+from tolman.runtime.noise import Noise
+
+EDGE = 0.999  # a squashed Gaussian has no density at the bounds themselves
+
+
+@dataclass(frozen=True, kw_only=True)
+class BRACConfig(BatchConfig):
+    alpha: NonNegative = 0.3
+    """Weight of the KL divergence from the data's policy, against reward."""
+    value_penalty: bool = True
+    """Charge that divergence in the critics' targets too; false is policy regularisation."""
+
+
+class BRAC(Algorithm[BRACConfig]):
+    Config = BRACConfig
+    defaults = DEFAULTS
+
+    def __init__(self, setup: Setup[BRACConfig]) -> None:
+        super().__init__(setup)
+        size = self.torso.size
+        self.actor = Actor(size, self.actions, self.net, squashed=True)
+        self.behaviour = Actor(size, self.actions, self.net, squashed=True)
+        self.critic = Critics(size, self.actions, self.net, members=2)
+        self.target_torso = self.targets.track(self.torso)
+        self.target_critic = self.targets.track(self.critic)
+        self.behaviour_optimizer = self.optimizer("behaviour", self.behaviour)
+        self.critic_optimizer = self.optimizer("critic", self.torso, self.critic)
+        self.actor_optimizer = self.optimizer("actor", self.actor)
+        self.policy = self.act_with(Sample(self.actor, setup.config.explore))
+
+    def _draw(self, features: Tensor, noise: Noise) -> tuple[Draw, Tensor]:
+        """An action, and the divergence of its policy from the data's."""
+        policy = self.actor(features, None)
+        with torch.no_grad():
+            behaviour = self.behaviour(features, None)
+        return policy.draw(noise)[0], policy.kl(behaviour)
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        config, features = self.config, self.torso.unroll(batch)
+        now = features.now.detach()  # only the critics train the torso
+        likelihood = self.behaviour(now, None).log_prob(batch.action.clamp(-EDGE, EDGE))
+        self.behaviour_optimizer.step(-batch.mean(likelihood))
+
+        with torch.no_grad():  # eq. 6
+            draw, kl = self._draw(features.next, noise)
+            next_q = self.target_critic.lowest(self.target_torso.unroll(batch).next, draw)
+            target = batch.reward + batch.discount * (
+                next_q - config.alpha * config.value_penalty * kl
+            )
+        q = self.critic.taken(features.now, batch.action)  # [2, T, B]
+        self.critic_optimizer.step(batch.weighted_mean((q - target).square().sum(0)))
+        batch.prioritize((q - target).abs().mean(0))
+
+        draw, kl = self._draw(now, noise)
+        self.actor_optimizer.step(
+            batch.mean(config.alpha * kl - self.critic.lowest(now, draw))
+        )  # eq. 7
+        self.targets.blend()
+        self.log(q=batch.mean(q.mean(0)), kl=batch.mean(kl))

@@ -1,0 +1,69 @@
+"""Conservative Q-learning on SAC. Kumar et al. 2020, arXiv:2006.04779."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from tolman.acting.choosers import Sample
+from tolman.algorithms.actor_critic.entropy import EntropyBonus
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.offline.settings import DEFAULTS, CQLConfig
+from tolman.data.batch import Batch
+from tolman.nn.actors import Actor
+from tolman.nn.distributions import Gaussian
+from tolman.nn.heads import Critics
+from tolman.runtime.noise import Noise
+
+
+class ContinuousCQL(Algorithm[CQLConfig]):
+    Config = CQLConfig
+    defaults = DEFAULTS
+    action_kinds = ("continuous",)
+
+    def __init__(self, setup: Setup[CQLConfig]) -> None:
+        super().__init__(setup)
+        self.actor = Actor(self.torso.size, self.actions, self.net, squashed=True)
+        self.critic = Critics(self.torso.size, self.actions, self.net, members=2)
+        self.target_torso = self.targets.track(self.torso)
+        self.target_critic = self.targets.track(self.critic)
+        self.critic_optimizer = self.optimizer("critic", self.torso, self.critic)
+        self.actor_optimizer = self.optimizer("actor", self.actor)
+        self.bonus = EntropyBonus(self)
+        self.policy = self.act_with(Sample(self.actor, setup.config.explore))
+
+    @torch.no_grad()
+    def _proposals(self, now: Tensor, following: Tensor, noise: Noise) -> tuple[Tensor, Tensor]:
+        """`[T, B, 3N]` actions and their log-densities: uniform, and the policy's at both ends."""
+        shape = (*now.shape[:-1], self.config.samples, self.actions.continuous)
+        uniform = 2 * noise.uniform(shape) - 1
+        drawn = [(uniform, torch.full_like(uniform[..., 0], -shape[-1] * math.log(2)))]
+        for features in (now, following):
+            normal = self.actor(features.unsqueeze(-2), None).continuous
+            drawn.append(Gaussian(normal.mean.expand(shape), normal.log_std, True).rsample(noise))
+        return torch.cat([x for x, _ in drawn], -2), torch.cat([x for _, x in drawn], -1)
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        features = self.torso.unroll(batch)
+        with torch.no_grad():
+            draw, _ = self.actor(features.next, None).draw(noise)
+            next_q = self.target_critic.lowest(self.target_torso.unroll(batch).next, draw)
+            target = batch.reward + batch.discount * next_q
+        q = self.critic.taken(features.now, batch.action)  # [2, T, B]
+        proposed, log_density = self._proposals(features.now, features.next, noise)
+        others = self.critic(features.now.unsqueeze(-2).expand(*log_density.shape, -1), proposed)
+        gap = (others - log_density).logsumexp(-1) - math.log(others.shape[-1]) - q  # appendix F
+        loss = 0.5 * (q - target).square() + self.config.conservatism * gap  # eq. 4
+        self.critic_optimizer.step(batch.weighted_mean(loss.sum(0)))
+        batch.prioritize((q - target).abs().mean(0))
+
+        now = features.now.detach()  # only the critics train the torso
+        draw, entropies = self.actor(now, None).draw(noise)
+        self.actor_optimizer.step(
+            -batch.mean(self.critic.lowest(now, draw) + self.bonus(entropies))
+        )
+        self.bonus.tune(entropies, batch)
+        self.targets.blend()
+        self.log(q=batch.mean(q.mean(0)), gap=batch.mean(gap.mean(0)))

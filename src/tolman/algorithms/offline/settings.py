@@ -1,0 +1,43 @@
+"""Settings that the offline algorithms share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tolman.algorithms.actor_critic.settings import SoftConfig
+from tolman.core.config import OfflineConfig, Span, Tau
+from tolman.core.schedules import Shape
+from tolman.core.schema import Fraction, NonNegative
+
+DEFAULTS = {"steps": 20_000, "net": {"hidden": (128, 128)}}
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchConfig(OfflineConfig):
+    lr: NonNegative = 1e-3
+    lr_schedule: Shape = "cosine"
+    lr_final: NonNegative = 0.1
+    normalize_obs: bool = True
+    tau: Tau = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class BCQConfig(BatchConfig):
+    threshold: Fraction = 0.3
+    """Discrete: least probability in the data of an allowed action, relative to the likeliest."""
+    logit_cost: NonNegative = 0.01
+    """Discrete: weight of the behaviour model's mean squared logit."""
+    perturbation: Fraction = 0.05
+    """Continuous: how far an action may move from the generated one; bounds count as -1 and 1."""
+    samples: Span = 10
+    """Continuous: generated actions among which the best is taken."""
+    pessimism: Fraction = 0.75
+    """Continuous: weight of the lower of the two critics in the target."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CQLConfig(BatchConfig, SoftConfig):
+    conservatism: NonNegative = 1.0
+    """Weight of the penalty on the values of actions that the data does not hold."""
+    samples: Span = 4
+    """Continuous: actions drawn from each of three distributions, to estimate that penalty."""

@@ -1,0 +1,84 @@
+"""Named arrays: from Python, or from an NPZ or HDF5 file. Nothing is ever unpickled."""
+
+from __future__ import annotations
+
+import functools
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tolman.core.errors import UsageError
+from tolman.core.references import import_extra
+from tolman.datasets.dataset import Recorded
+from tolman.datasets.episodes import from_episodes
+from tolman.datasets.names import DONE, TERMINATED, TRUNCATED, find_roles, require
+from tolman.datasets.nested import as_numbers
+from tolman.datasets.steps import from_steps
+from tolman.runtime.devices import usable_memory
+
+Stated = Mapping[str, tuple[str, ...]]
+
+
+def _by_role(name: str, arrays: Any, stated: Stated, episode: bool = False) -> dict[str, Any]:
+    if not isinstance(arrays, Mapping):
+        raise UsageError(f"{name} must be a dict of arrays, not a {type(arrays).__name__}.")
+    names = [key for key in arrays if isinstance(key, str)]
+    roles = find_roles(names, stated, parts=False)
+    require(name, ({DONE: [DONE]} if episode else {}) | roles, names, parts=False)
+    flags = (TERMINATED, TRUNCATED, DONE) if episode else ()  # one may stand for the whole episode
+    return {
+        role: as_numbers(np.ravel(arrays[key]) if role in flags else arrays[key], f"{name}: {key}")
+        for role, (key,) in roles.items()
+    }
+
+
+def from_python(data: Any, stated: Stated) -> Recorded:
+    """A dict of arrays with a row for each step, or a list of dicts, one for each episode."""
+    name = "The data set"
+    if not isinstance(data, list | tuple):
+        return from_steps(name, _by_role(name, data, stated))
+    parts = (_by_role(f"{name}, episode {i}", x, stated, True) for i, x in enumerate(data, 1))
+    return from_episodes(name, parts)
+
+
+def _fits(path: Path, size: int) -> None:
+    if size > usable_memory():
+        raise UsageError(f"{path} holds {size / 1e9:,.1f} GB, which is more than the memory.")
+
+
+def read_npz(path: Path, stated: Stated) -> Recorded:
+    """An array named `observations/camera` is a part of `observations`."""
+    nested: dict[str, Any] = {}
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _fits(path, sum(member.file_size for member in archive.infolist()))
+        with np.load(path, allow_pickle=False) as file:
+            tops = list(dict.fromkeys(key.partition("/")[0] for key in file))
+            used = {x for own in find_roles(tops, stated, parts=False).values() for x in own}
+            for key in file:
+                *groups, last = key.split("/")
+                place = functools.reduce(lambda x, group: x.setdefault(group, {}), groups, nested)
+                place[last] = file[key] if key.partition("/")[0] in used else None
+    except UsageError:
+        raise
+    except Exception as error:  # zipfile and NumPy raise many kinds
+        pickled = "allow_pickle" in str(error)
+        reason = f"{key} holds Python objects, which are never unpickled" if pickled else error
+        raise UsageError(f"Cannot read {path}: {reason}.") from None
+    return from_steps(str(path), _by_role(str(path), nested, stated))
+
+
+def read_hdf5(path: Path, stated: Stated) -> Recorded:
+    h5py = import_extra("h5py", "offline", "An HDF5 file")
+    sizes: list[int] = []
+    try:
+        with h5py.File(path, "r") as file:
+            file.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0)))
+            _fits(path, sum(sizes))
+            columns = _by_role(str(path), file, stated)
+    except (OSError, KeyError) as error:
+        raise UsageError(f"Cannot read {path}: {error}.") from None
+    return from_steps(str(path), columns)

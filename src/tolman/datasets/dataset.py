@@ -1,0 +1,191 @@
+"""A data set: whole episodes end to end, checked against their spaces."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from tolman.core.actions import ActionLayout
+from tolman.core.errors import UsageError
+from tolman.core.spaces import Array, Arrays, Leaf, Space
+from tolman.core.spec import MASK_KEY, Spec
+from tolman.data.links import FIRST, LAST, TERMINAL
+from tolman.data.store import Store
+from tolman.datasets.nested import each
+
+Where = Callable[[int, int], str]  # from an episode and a step in it, both from 0, to its place
+SLACK = 1e-4  # of a continuous action's range, for rounding in a text file
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """What a file gives. Observations and actions are nested as their spaces are."""
+
+    name: str
+    observations: Any  # one more for each episode than there are actions
+    actions: Any
+    rewards: Array
+    lengths: Array  # actions in each episode
+    terminal: Array  # for each episode
+    masks: Array | None = None  # beside the observations
+    observation_space: Space | None = None
+    action_space: Space | None = None
+    notes: tuple[str, ...] = ()  # whatever the user should know was assumed or left out
+    where: Where | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    spec: Spec
+    seen: Arrays  # by leaf, with any `mask`
+    actions: Arrays
+    rewards: Array
+    lengths: Array
+    terminal: Array
+    notes: tuple[str, ...]
+
+    @property
+    def rows(self) -> int:
+        return len(self.rewards) + len(self.lengths)
+
+    @property
+    def mean_return(self) -> float:
+        return float(self.rewards.sum(dtype=np.float64) / len(self.lengths))
+
+    def fill(self, store: Store, layout: ActionLayout) -> None:
+        lasts = np.cumsum(self.lengths + 1) - 1
+        flags = np.zeros(self.rows, np.int64)
+        flags[lasts - self.lengths], flags[lasts] = FIRST, LAST | TERMINAL * self.terminal
+        action, reward = np.zeros((self.rows, layout.size), "f"), np.zeros(self.rows, "f")
+        action[flags & LAST == 0] = layout.vector(self.actions)
+        reward[flags & FIRST == 0] = self.rewards
+        rows = self.seen | {"action": action, "reward": reward}
+        if "mask" in store.columns and "mask" not in rows:
+            rows["mask"] = np.ones((self.rows, self.spec.mask_size), bool)
+        store.extend(np.zeros(self.rows, np.int64), flags, rows, collected=False)
+
+
+def _guess(values: Any, acted: bool) -> Space:
+    if isinstance(values, Mapping):
+        return spaces.Dict([(key, _guess(part, acted)) for key, part in values.items()])
+    if isinstance(values, tuple):
+        return spaces.Tuple([_guess(part, acted) for part in values])
+    shape = values.shape[1:]
+    if not acted:
+        pixels = values.dtype == np.uint8
+        return (
+            spaces.Box(0, 255, shape, np.uint8)
+            if pixels
+            else spaces.Box(-np.inf, np.inf, shape or (1,))
+        )
+    finite = np.where(np.isfinite(values), values, 0)
+    if values.dtype.kind != "f":
+        low, high = np.minimum(finite.min(0), 0).astype(np.int64), finite.max(0).astype(np.int64)
+        if math.prod(shape) == 1:
+            return spaces.Discrete(max((high - low).item() + 1, 2), start=low.item())
+        return spaces.MultiDiscrete(high - low + 1, start=low)
+    reach = np.atleast_1d(np.maximum(np.abs(finite).max(0), 1)).astype(np.float32)
+    return spaces.Box(-reach, reach)
+
+
+def guess_actions(parts: list[Recorded]) -> Space:
+    """Whole numbers are choices. Others have even bounds, of at least -1 and 1."""
+    try:
+        return _guess(each(lambda *xs: np.concatenate(xs), *(x.actions for x in parts)), acted=True)
+    except (KeyError, IndexError, TypeError, ValueError):
+        raise UsageError(
+            f"The actions of {', '.join(x.name for x in parts)[:300]} differ in shape."
+        ) from None
+
+
+class _Checker:
+    def __init__(self, recorded: Recorded) -> None:
+        self._recorded = recorded
+
+    def refuse_any(self, bad: Array, extra: int, problem: Callable[[int], str]) -> None:
+        """`bad` has a row for each step, and `extra` more for each episode."""
+        if bad.any():
+            recorded, index = self._recorded, int(bad.reshape(len(bad), -1).any(1).argmax())
+            stops = np.cumsum(recorded.lengths + extra)
+            episode = int(np.searchsorted(stops, index, "right"))
+            step = index - int(stops[episode] - recorded.lengths[episode] - extra)
+            place = (
+                recorded.where(episode, step)
+                if recorded.where
+                else f"episode {episode + 1}, row {step + 1}"
+            )
+            raise UsageError(f"{recorded.name}, {place}: {problem(index)}.")
+
+    def finite(self, name: str, values: Array, extra: int) -> None:
+        if values.dtype.kind == "f":
+            bad = ~(np.abs(values) <= np.finfo(np.float32).max)
+            self.refuse_any(
+                bad, extra, lambda i: f"{name} holds {values[i : i + 1][bad[i : i + 1]][0]}"
+            )
+
+    def leaf(self, leaf: Leaf, nested: Any, acted: bool) -> Array:
+        name, extra = self._recorded.name, int(not acted)
+        try:
+            values = leaf.pick(nested)
+        except (KeyError, IndexError, TypeError):
+            raise UsageError(f"{name} has no {leaf.name}, which its space has.") from None
+        if not isinstance(values, np.ndarray):
+            raise UsageError(f"{name} has several parts in {leaf.name}, and its space has one.")
+        flat = values.ndim <= 2 and math.prod(values.shape[1:]) == leaf.size  # as in a table
+        if values.shape[1:] != leaf.shape and not flat:
+            raise UsageError(
+                f"{name} has {leaf.name} of shape {values.shape[1:]}; its space is {leaf.space}."
+            )
+        values = values.reshape(-1, *leaf.shape)
+        self.finite(leaf.name, values, extra)
+
+        def outside(index: int) -> str:
+            return f"{leaf.name} is {values[index].tolist()!s:.80}, which is outside {leaf.space}"
+
+        if leaf.dtype.kind != "f":
+            bad = (values < leaf.low) | (values > leaf.high)
+            self.refuse_any(
+                bad | (values % 1 != 0) if values.dtype.kind == "f" else bad, extra, outside
+            )
+        elif acted:
+            slack = SLACK * (leaf.high.astype(np.float64) - leaf.low)
+            self.refuse_any((values < leaf.low - slack) | (values > leaf.high + slack), 0, outside)
+        return values.astype(leaf.dtype, copy=False)
+
+
+def checked(recorded: Recorded, observations: Space | None, actions: Space) -> Dataset:
+    """A space that is given wins over the file's own, and either over a guess."""
+    name, notes, checker = recorded.name, recorded.notes, _Checker(recorded)
+    observations = recorded.observation_space if observations is None else observations
+    spec = Spec(
+        _guess(recorded.observations, False) if observations is None else observations, actions
+    )
+    seen = {x.name: checker.leaf(x, recorded.observations, False) for x in spec.observations.leaves}
+    chosen = {x.name: checker.leaf(x, recorded.actions, True) for x in spec.actions.leaves}
+    checker.finite("the reward", recorded.rewards, 0)
+    masks = seen.get(f"obs.{MASK_KEY}") if recorded.masks is None else recorded.masks
+    if masks is not None and spec.mask_size:
+        if (width := math.prod(masks.shape[1:])) != spec.mask_size:
+            raise UsageError(f"{name} has masks of {width} flags, for {spec.mask_size} choices.")
+        spec, layout = dataclasses.replace(spec, masked=True), ActionLayout(spec.actions)
+        masks, lasts = masks.reshape(-1, width) != 0, np.cumsum(recorded.lengths + 1) - 1
+        masks[lasts] |= layout.starved(masks[lasts])[:, None]
+        choices = layout.vector(chosen)[:, layout.continuous :].astype(int) + layout.mask_starts
+        legal = np.take_along_axis(np.delete(masks, lasts, 0), choices, 1)
+        checker.refuse_any(
+            ~legal[:, : 1 if layout.uses is not None else None],
+            0,
+            lambda _: "the mask forbids the action",
+        )
+        seen["mask"] = masks
+    ends = recorded.lengths, recorded.terminal
+    return Dataset(
+        name, spec, seen, chosen, recorded.rewards, *ends, tuple(f"{name}: {x}." for x in notes)
+    )

@@ -1,0 +1,65 @@
+"""Join whole episodes, each with one more observation than it has actions."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tolman.core.errors import UsageError
+from tolman.core.spec import Spec
+from tolman.core.trajectory import Trajectory
+from tolman.datasets.dataset import Recorded
+from tolman.datasets.names import ACTION, DONE, MASK, OBSERVATION, REWARD, TERMINATED, TRUNCATED
+from tolman.datasets.nested import arrays_in, each
+
+
+def from_episodes(name: str, episodes: Iterable[Mapping[str, Any]]) -> Recorded:
+    """Each episode holds nested arrays by role."""
+    parts: dict[str, list[Any]] = {OBSERVATION: [], ACTION: [], REWARD: [], MASK: []}
+    terminal = []
+    for number, episode in enumerate(episodes, 1):
+        steps = len(arrays_in(episode[ACTION])[0])
+        for role in (role for role in parts if role in episode):
+            wanted = steps + (role in (OBSERVATION, MASK))
+            for size in {len(x) for x in arrays_in(episode[role])} - {wanted}:
+                raise UsageError(
+                    f"{name}, episode {number}: there are {steps} actions and {size} rows of "
+                    f"{role}, where there must be {wanted}."
+                )
+            parts[role] += [episode[role]] * bool(steps)
+        last = {x: np.ravel(episode.get(x, 0))[-1:].any() for x in (TERMINATED, TRUNCATED, DONE)}
+        ended = last[TERMINATED] if TERMINATED in episode else last[DONE] and not last[TRUNCATED]
+        terminal += [bool(ended)] * bool(steps)
+    if not terminal:
+        raise UsageError(f"{name} holds no transition.")
+    joined = {}
+    for role, own in ((role, own) for role, own in parts.items() if own):
+        try:
+            if len(own) != len(terminal):
+                raise ValueError("only some have it")
+            joined[role] = each(lambda *arrays: np.concatenate(arrays), *own)
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise UsageError(f"{name}: the episodes differ in their {role}: {error}.") from None
+    lengths = np.array([len(rewards) for rewards in parts[REWARD]])
+    if joined[REWARD].size != lengths.sum():
+        raise UsageError(f"{name} must have one reward for each step.")
+    arrays = joined[OBSERVATION], joined[ACTION], joined[REWARD].ravel()
+    return Recorded(name, *arrays, lengths, np.array(terminal), joined.get(MASK))
+
+
+def from_trajectories(name: str, spec: Spec, trajectories: Iterable[Trajectory]) -> Recorded:
+    recorded = from_episodes(
+        name,
+        (
+            {OBSERVATION: spec.observations.join(x.seen), ACTION: spec.actions.join(x.actions)}
+            | {REWARD: x.rewards, TERMINATED: x.terminal}
+            | ({MASK: x.seen["mask"]} if "mask" in x.seen else {})
+            for x in trajectories
+        ),
+    )
+    return dataclasses.replace(
+        recorded, observation_space=spec.observation_space, action_space=spec.action_space
+    )

@@ -1,0 +1,94 @@
+"""The usual names of a data set's columns and arrays."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+
+from tolman.core.errors import UsageError, suggest
+
+OBSERVATION, NEXT, ACTION, REWARD = "observation", "next_observation", "action", "reward"
+TERMINATED, TRUNCATED, DONE, EPISODE, MASK = "terminated", "truncated", "done", "episode", "mask"
+_SEEN = "observations?|obs|states?"
+_PATTERNS = {
+    MASK: "(action_?|legal_?)?masks?|legal_?actions",
+    NEXT: f"(next|new)_?({_SEEN}|s)|({_SEEN}|s)_?next",
+    OBSERVATION: f"{_SEEN}|s|o",
+    ACTION: "actions?|acts?|a",
+    REWARD: "rewards?|rews?|r",
+    TERMINATED: "(is_?)?(terminated|terminals?|terminations?)",
+    TRUNCATED: "(is_?)?(truncated|truncations?|time_?outs?)",
+    DONE: "(is_?)?dones?",
+    EPISODE: "(episodes?|ep|trajectory|traj)(_?(id|index|number|no))?",
+}
+ROLES = tuple(_PATTERNS)
+VECTORS = (MASK, NEXT, OBSERVATION, ACTION)  # these may take several columns
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
+
+
+def _usual_role(name: str, parts: bool) -> str | None:
+    for role, pattern in _PATTERNS.items():
+        # After a one-letter name, only an index may follow.
+        suffix = r"(_?\d+|(?<=[a-z]{2})_.+)?" if parts and role in VECTORS else ""
+        if re.fullmatch(f"({pattern}){suffix}", plain_name(name)):
+            return role
+    return None
+
+
+def _in_order(names: list[str]) -> list[str]:
+    """By index if the names differ in nothing else, so that obs_10 comes after obs_2."""
+    split = [re.fullmatch(r"(.*?)(\d{1,9})", plain_name(name)) for name in names]
+    if len({match and match[1] for match in split}) > 1 or split[0] is None:
+        return names
+    return [
+        name
+        for _, name in sorted((int(x[2]), name) for x, name in zip(split, names, strict=True) if x)
+    ]
+
+
+def find_roles(
+    names: list[str], stated: Mapping[str, tuple[str, ...]], parts: bool
+) -> dict[str, list[str]]:
+    """The names that fill each role. A stated role with none of its names is left empty."""
+    roles: dict[str, list[str]] = {}
+    for key, items in stated.items():
+        if (role := _usual_role(key, parts=False)) is None:
+            raise UsageError(f"data.columns: there is no role {key}. {suggest(key, ROLES)}")
+        wanted = [part.strip().lower() for item in items for part in item.split(",")]
+        matches = [
+            [x for x in names if x.lower() == pattern]
+            or [x for x in names if fnmatch.fnmatchcase(x.lower(), pattern)]
+            for pattern in wanted
+        ]
+        roles[role] = [x for found in matches for x in _in_order(found)] if all(matches) else []
+    taken, usual = {name for own in roles.values() for name in own}, defaultdict(list)
+    for name in names:
+        if name not in taken and (role := _usual_role(name, parts)) and role not in roles:
+            usual[role].append(name)
+    return roles | {role: _in_order(own) for role, own in usual.items()}
+
+
+def lacking(roles: Mapping[str, list[str]]) -> list[str]:
+    missing = [role for role in (OBSERVATION, ACTION, REWARD) if role not in roles]
+    missing += [role for role, names in roles.items() if not names]
+    return missing + [DONE] * roles.keys().isdisjoint((TERMINATED, TRUNCATED, DONE, EPISODE))
+
+
+def require(file: str, roles: Mapping[str, list[str]], names: list[str], parts: bool) -> None:
+    if missing := lacking(roles):
+        raise UsageError(
+            f"{file} has no column for {' or '.join(missing)}. It has: {', '.join(names)[:300]}. "
+            f"Name yours as in --data.columns {missing[0]}=NAME."
+        )
+    for role, own in roles.items():
+        if len(own) > len({*map(plain_name, own)}) or (
+            len(own) > 1 and not (parts and role in VECTORS)
+        ):
+            raise UsageError(
+                f"{file} has {', '.join(own)[:300]} for {role}. Choose one in data.columns."
+            )

@@ -1,0 +1,135 @@
+"""From the `dataset` setting to a checked data set, whatever its format."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from tolman.core import references
+from tolman.core.config import DataConfig
+from tolman.core.errors import UsageError
+from tolman.core.references import LIVE
+from tolman.core.space_text import read_space
+from tolman.core.spec import Spec
+from tolman.datasets.arrays import Stated, from_python, read_hdf5, read_npz
+from tolman.datasets.dataset import Dataset, Recorded, checked, guess_actions
+from tolman.datasets.episodes import from_trajectories
+from tolman.datasets.minari_format import data_folder, minari_home, read_minari
+from tolman.datasets.nested import each
+from tolman.datasets.tables import read_table
+from tolman.envs.unity.demos import Demo
+
+MAX_FILES = 10_000
+_READERS: dict[str, Callable[[Path, Stated], Recorded]] = {
+    **dict.fromkeys((".csv", ".tsv", ".txt"), read_table),
+    **dict.fromkeys((".hdf5", ".h5", ".hdf"), read_hdf5),
+    ".npz": read_npz,
+    ".demo": lambda path, _: _read_demo(path),
+}
+
+
+def _read_demo(path: Path) -> Recorded:
+    demo = Demo(path)
+    recorded = from_trajectories(str(path), demo.behaviour.spec, demo.episodes())
+    if demo.behaviour.continuous:  # Unity clips nothing, so a heuristic may go past the bounds
+        given = recorded.actions
+        continuous = given["continuous"] if isinstance(given, dict) else given
+        if beyond := int((np.abs(continuous) > 1).sum()):
+            continuous.clip(-1, 1, out=continuous)
+            note = f"{beyond:,} continuous values lie beyond -1 and 1, and are clipped"
+            return dataclasses.replace(recorded, notes=(note,))
+    return recorded
+
+
+def locate(name: str) -> str:
+    """The absolute path of a file or folder; or a Minari id or Python's own data, as it is."""
+    path = Path(name).expanduser()
+    return str(path.absolute()) if not name.startswith(LIVE) and path.exists() else name
+
+
+def _read(path: Path, stated: Stated) -> Recorded:
+    if (folder := data_folder(path)) is not None:
+        return read_minari(folder, str(path))
+    if path.name == "main_data.hdf5" and data_folder(path.parent):
+        return read_minari(path.parent, str(path))
+    if path.suffix.lower() not in _READERS:
+        raise UsageError(f"{path} is no data set that Tolman reads: Minari, {', '.join(_READERS)}.")
+    try:
+        return _READERS[path.suffix.lower()](path, stated)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _parts(name: str, stated: Stated) -> tuple[list[Recorded], list[str]]:
+    if name.startswith(LIVE):
+        return [from_python(references.resolve(name), stated)], []
+    path = Path(name).expanduser()
+    if not path.exists() and data_folder(minari_home() / name):
+        path = minari_home() / name
+    if not path.exists():
+        raise UsageError(
+            f"There is no file or folder {name}, and no Minari data set of that id in "
+            f"{minari_home()}. Tolman downloads nothing; `minari download ID` does."
+        )
+    if (path / "run.json").exists() and data_folder(path / "dataset"):
+        path = path / "dataset"
+    if not path.is_dir() or data_folder(path):
+        return [_read(path, stated)], []
+    inside = sorted(x for x in itertools.islice(path.iterdir(), MAX_FILES + 1) if x.name[0] != ".")
+    if len(inside) > MAX_FILES:
+        raise UsageError(f"{path} holds more than the limit of {MAX_FILES:,} files.")
+    known = [x for x in inside if data_folder(x) or x.suffix.lower() in _READERS.keys() - {".txt"}]
+    if not known:
+        raise UsageError(f"{path} holds no data set: Minari, {', '.join(_READERS)}.")
+    others = ", ".join(x.name for x in inside if x not in known and x.suffix != ".meta")[:300]
+    return [_read(x, stated) for x in known], [f"{path}: not read: {others}."] * bool(others)
+
+
+def _merged(name: str, parts: list[Dataset], notes: list[str]) -> Dataset:
+    first, masked = parts[0], any(part.spec.masked for part in parts)
+    for part in parts:
+        pairs = [(x.spec.observation_space, x.spec.action_space) for x in (first, part)]
+        if pairs[0] != pairs[1]:
+            raise UsageError(
+                f"{first.name} has the spaces {pairs[0]}, and {part.name} has {pairs[1]}."
+            )
+        if masked and not part.spec.masked:
+            part.seen["mask"] = np.ones((part.rows, part.spec.mask_size), bool)
+    fields = ("seen", "actions", "rewards", "lengths", "terminal")
+    joined = {
+        key: each(
+            lambda *xs: np.concatenate(xs) if len(xs) > 1 else xs[0],
+            *(getattr(x, key) for x in parts),
+        )
+        for key in fields
+    }
+    told = (*notes, *(note for part in parts for note in part.notes))
+    return Dataset(name, dataclasses.replace(first.spec, masked=masked), **joined, notes=told)
+
+
+def read_dataset(name: str, config: DataConfig, env: Spec | None = None) -> Dataset:
+    """A folder's data sets are joined. An environment's spaces count as declared."""
+    declared = [
+        getattr(env, key, None)
+        if (text := getattr(config, key)) is None
+        else read_space(text, f"data.{key}")
+        for key in ("observation_space", "action_space")
+    ]
+    if env is not None and declared != [env.observation_space, env.action_space]:
+        raise UsageError(f"data declares {declared}, but the environment has other spaces.")
+    parts, notes = _parts(name, config.columns)
+    stated = [part.action_space for part in parts if part.action_space is not None]
+    if declared[1] is None and not stated:
+        stated = [guess_actions(parts)]
+        notes.append(
+            f"The actions are taken to be {stated[0]}; data.action_space can say otherwise."
+        )
+    sets = []
+    for part in parts:
+        actions = next(x for x in (declared[1], part.action_space, *stated) if x is not None)
+        sets.append(checked(part, declared[0], actions))
+    return _merged(name, sets, notes)
