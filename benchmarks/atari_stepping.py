@@ -9,14 +9,15 @@ import numpy as np
 
 from benchmarks.records import save
 from tolman.core.spec import AGENT
-from tolman.training import launch, settings
+from tolman.training import settings
+from tolman.training.opening import source_of
 
 COPIES, ROUNDS = 8, 400
 
 
 def measure(native: bool, workers: int) -> int:
     given = {"algorithm": "dqn", "env.id": "BreakoutNoFrameskip-v4", "env.native": native}
-    source, random = launch.source_of(settings.gather({}, given).config), np.random.default_rng(0)
+    source, random = source_of(settings.gather({}, given).config), np.random.default_rng(0)
     with closing(source.for_training(COPIES, workers, 0, print)) as env:
         step, steps, began = env.reset(0)[AGENT], 0, time.perf_counter()
         for _ in range(ROUNDS):

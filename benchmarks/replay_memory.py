@@ -8,6 +8,7 @@ from benchmarks.records import save
 from tolman.core.spec import AGENT
 from tolman.training import launch, settings
 from tolman.training.display import Display
+from tolman.training.opening import source_of
 
 NEEDED_GB = 7.5
 PLAYED = 2000  # real steps, whose rows are then stored again and again to fill the ring
@@ -16,7 +17,7 @@ PLAYED = 2000  # real steps, whose rows are then stored again and again to fill 
 def main() -> None:
     given = {"algorithm": "dqn", "env.id": "BreakoutNoFrameskip-v4", "replay.capacity": 1_000_000}
     recipe, process, grown = settings.gather({}, given), psutil.Process(), {}
-    with launch.open_session(recipe, launch.source_of(recipe.config), Display(True)) as session:
+    with launch.open_session(recipe, source_of(recipe.config), Display(True)) as session:
         store, before = session.learners[AGENT].store, process.memory_info().rss
         session.start_episodes()
         while store.transitions < PLAYED:

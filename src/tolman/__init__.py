@@ -18,6 +18,7 @@ from tolman.core.config import (
     ExploreConfig,
     LogConfig,
     NetConfig,
+    RayConfig,
     ReplayConfig,
     UnityConfig,
 )
@@ -60,6 +61,7 @@ __all__ = [
     "LogConfig",
     "NetConfig",
     "OnlineAgent",
+    "RayConfig",
     "ReplayConfig",
     "Rollout",
     "RunError",

@@ -33,7 +33,7 @@ from tolman.training import signals
 from tolman.training.assembly import Model
 from tolman.training.display import warn
 from tolman.training.evaluation import Evaluation, Evaluator
-from tolman.training.launch import source_of
+from tolman.training.opening import source_of
 
 
 class Agent:

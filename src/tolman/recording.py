@@ -34,7 +34,7 @@ class _Blundering(Chooser):
     def __init__(self, chooser: Chooser, actions: Actions, share: float, sample: bool) -> None:
         super().__init__()
         self.chooser, self.actions, self.share, self.sample = chooser, actions, share, sample
-        self.memory_sizes = chooser.memory_sizes
+        self.memory_sizes, self.plans = chooser.memory_sizes, chooser.plans
         self.exploring_sizes = chooser.exploring_sizes if sample else {}
         self.reads_previous_action = chooser.reads_previous_action
 

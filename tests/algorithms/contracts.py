@@ -8,6 +8,7 @@ from tests.algorithms.oracles import (
     offline,
     policy_gradient,
     q_learning,
+    search,
     teams,
 )
 from tolman.core import registry
@@ -32,6 +33,10 @@ RIVALS = {"env.teams": {"scouts": "scout_*", "towers": "tower_0"}}
 NO_BOOTSTRAP = NO_CRITIC | {"next mask": "It bootstraps from nothing."}
 OF_THE_DATA = THROUGH_V | {"values": "Its values are those of the data's policy."}
 MILD = {"algo.conservatism": 0.01} | FIXED_COLD
+SHORT = {"algo.unroll": 2, "algo.n_step": 3, "algo.latent": 8, "algo.support": 4}
+SHARP = {"explore.temperature_end": 0.05, "explore.fraction": 0.3, "replay.capacity": 400}
+PLANS = {"export": "It plans as it acts."}
+PLANNER = PLANS | {"next mask": "It bootstraps from a value network, which reads no mask."}
 
 
 def either(discrete, continuous):
@@ -103,6 +108,18 @@ CONTRACTS = {
         Contract("implicit-q", offline.implicit_q, exempt=THROUGH_V),
         Contract("brac", offline.brac, probe_settings=COLD),
         Contract("td3-bc", offline.td3_bc, {}, {"algo.smoothing": 0.6}),
+        Contract("impala", policy_gradient.a2c, oracle_settings=ENTROPY),
+        Contract("muzero", search.muzero, SHORT | {"algo.simulations": 6}, {}, SHARP, PLANNER),
+        Contract(
+            "gumbel-muzero", search.muzero, SHORT | {"algo.simulations": 4}, {}, SHARP, PLANNER
+        ),
+        Contract(
+            "muesli",
+            search.muesli,
+            SHORT | {"algo.samples": 3},
+            {"algo.cmpo_coef": 0.7},
+            {"replay.capacity": 400},
+        ),
     )
 }
 

@@ -10,7 +10,8 @@ from tolman.data.links import FLAGS, TERMINAL, VALID
 from tolman.envs.atari import Atari
 from tolman.testing.runs import assert_same_weights
 from tolman.testing.subject import Subject
-from tolman.training import launch, settings
+from tolman.training import settings
+from tolman.training.opening import source_of
 
 pytest.importorskip("ale_py")
 
@@ -20,7 +21,7 @@ SMALL |= {"replay.warmup": 20, "eval.every": 0, "quiet": True, "algo.update_ever
 
 def game(name, **changes):
     config = settings.gather({}, {"algorithm": "dqn", "env.id": name} | changes).config
-    return launch.source_of(config).single(), config
+    return source_of(config).single(), config
 
 
 class Emulator:

@@ -15,6 +15,7 @@ from tolman.envs.naming import name_env
 from tolman.training import launch, settings
 from tolman.training.display import Display
 from tolman.training.learner import training_window
+from tolman.training.opening import source_of
 
 ALGORITHMS = ("ppo", "dqn", "sac")
 
@@ -57,7 +58,7 @@ def collected(env, steps, changes=None, algorithm="dqn"):
     name, live = name_env(env)
     given = tiny(algorithm, changes) | {"algorithm": algorithm, "env.id": name}
     recipe = settings.gather({}, given)
-    with launch.open_session(recipe, launch.source_of(recipe.config, live), Display(True)) as run:
+    with launch.open_session(recipe, source_of(recipe.config, live), Display(True)) as run:
         run.start_episodes()
         while run.clock.steps < steps:
             run.clock.steps += run.collector.step()

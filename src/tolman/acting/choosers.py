@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from torch import Tensor, nn
 
 from tolman.acting.correlated import GUMBEL, NORMAL, CorrelatedNoise
 from tolman.core.config import ExploreConfig
-from tolman.nn.actors import Actor
+from tolman.runtime.fast import Runtime
 from tolman.runtime.noise import Noise
 
 Tensors = dict[str, Tensor]
@@ -25,6 +26,8 @@ class Chooser(nn.Module):
     """Without noise, a chooser is greedy. It keeps nothing on `self` between calls."""
 
     settings: tuple[str, ...] = ()  # the fields of `explore` that pick its way of exploring
+    plans = False  # whether it has control flow of its own, which no trace or export can hold
+    runtime: Runtime | None = None  # for one that plans: how to run its inner functions
 
     def __init__(self) -> None:
         super().__init__()
@@ -42,22 +45,26 @@ class Chooser(nn.Module):
 class Sample(Chooser):
     """Draws from an actor, and can keep each action's log-probability."""
 
-    settings = ("correlation",)
+    settings = ("correlation", "sample_temperature")
 
     def __init__(
-        self, actor: Actor, explore: ExploreConfig | None = None, keep_log_prob: bool = False
+        self, actor: nn.Module, explore: ExploreConfig | None = None, keep_log_prob: bool = False
     ) -> None:
         super().__init__()
         self.actor, self.correlation = actor, explore.correlation if explore else 0.0
+        self.temperature = explore.sample_temperature if explore else 1.0
         if keep_log_prob:
             self.extra_shapes["log_prob"] = ()
         if self.correlation:
-            self.exploring_sizes = {NORMAL: actor.actions.continuous, GUMBEL: actor.actions.scores}
+            actions: Any = actor.actions
+            self.exploring_sizes = {NORMAL: actions.continuous, GUMBEL: actions.scores}
 
     def forward(
         self, features: Tensor, mask: Tensor | None, memory: Tensors, noise: Noise | None
     ) -> Choice:
         policy, kept = self.actor(features, mask), {}
+        if noise is not None and self.temperature != 1:
+            policy = policy.tempered(self.temperature)
         if noise is not None and self.correlation:
             noise = CorrelatedNoise(noise, memory, self.correlation)
             kept = noise.kept

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -107,7 +108,10 @@ class Runner:
         elif self.uniform:
             buffers.decide(self._noise, uniform=True)
         else:
-            if self._decide is None:
+            if self._decide is None and self._policy.chooser.plans:
+                self._policy.chooser.runtime = self._runtime
+                self._decide = functools.partial(buffers.decide, self._noise)
+            elif self._decide is None:
                 self._decide = self._runtime.function(buffers.decide, self._noise, "the policy")
             self._decide()
         if buffers.remote:

@@ -50,6 +50,8 @@ class Algorithm(Member[C], ABC):
     action_kinds: ClassVar[tuple[str, ...]] = ANY_ACTION  # unless the registry lists them
     cooperative: ClassVar[bool] = False  # whether all the agents of a game must be one team
     prepares_each_epoch = False  # on-policy: call `prepare` again as the networks change
+    warms_up_at_random = True  # off-policy; if not, by its own policy, whose extras it needs
+    revises_every = 0  # off-policy: updates between calls of `revise`; 0: never
 
     def __init__(self, setup: Setup[C]) -> None:
         super().__init__(setup)
@@ -119,6 +121,10 @@ class Algorithm(Member[C], ABC):
 
     def improve(self, rollout: Batch) -> None:
         """On-policy: learn from the whole prepared rollout, before its epochs. Never compiled."""
+
+    def revise(self, batch: Batch, noise: Noise) -> dict[str, Tensor]:
+        """Off-policy: fresh `[B, ...]` extras for stored rows. Never compiled."""
+        return {}
 
     def after_epoch(self, last: bool) -> bool:
         """On-policy: whether more epochs may follow on this rollout."""

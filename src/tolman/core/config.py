@@ -30,6 +30,7 @@ class AlgoConfig:
     """What every algorithm has."""
 
     joint: ClassVar[bool] = False  # whether it learns from rows that hold all the agents of a game
+    whole_games: ClassVar[bool] = False  # whether two players who take turns are one stream to it
 
     gamma: Fraction = 0.99
     """Discount per step."""
@@ -71,6 +72,11 @@ class AlgoConfig:
         """Whether it trains on sequences of `net.sequence` steps even without memory."""
         return False
 
+    @property
+    def lookahead(self) -> int:
+        """Above 0, it trains on single rows, and reads this many steps on from each."""
+        return 0
+
 
 @dataclass(frozen=True, kw_only=True)
 class OnPolicyConfig(AlgoConfig):
@@ -80,6 +86,11 @@ class OnPolicyConfig(AlgoConfig):
     """Steps per copy between rounds of learning; none: 16 to 2,048, by the length of the run."""
     epochs: Count = 1
     """Passes over each rollout."""
+
+    @property
+    def tolerates_lag(self) -> bool:
+        """Whether actors may go on with older weights while it learns."""
+        return False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,8 +145,8 @@ class NetConfig:
     """Normalise each hidden layer before its activation."""
     noisy: bool = False
     """Learn noise on the heads' weights, and explore by it (Fortunato et al. 2018)."""
-    cnn: Literal["auto", "small", "nature", "residual"] = "auto"
-    """Image encoder; auto is nature from 64 pixels a side, and small below."""
+    cnn: Literal["auto", "small", "nature", "residual", "planes"] = "auto"
+    """Image encoder; auto is nature from 64 pixels a side, else small. planes is for boards."""
     features: Annotated[int, Range(0, 16_384)] = 256
     """Width of the layer that ends each image or scan encoder; 0: no such layer."""
     encoder: Reference | None = None
@@ -245,9 +256,9 @@ class ExploreConfig:
     epsilon_end: Fraction = 0.05
     """Chance of an exploring action after the decay."""
     temperature_start: Positive = 1.0
-    """Boltzmann temperature at the start."""
+    """Temperature of Boltzmann exploration, or of a search, at the start."""
     temperature_end: Positive = 0.05
-    """Boltzmann temperature after the decay."""
+    """That temperature after the decay."""
     noise: Literal["gaussian", "ou"] = "gaussian"
     """Noise on a deterministic actor: fresh at each step, or an Ornstein-Uhlenbeck process."""
     sigma_start: NonNegative = 0.2
@@ -258,6 +269,8 @@ class ExploreConfig:
     """Share of the Ornstein-Uhlenbeck noise that fades at each step."""
     correlation: Annotated[float, Range(0, 0.9999)] = 0.0
     """Correlation from step to step of the noise by which a stochastic actor samples."""
+    sample_temperature: Positive = 1.0
+    """Divides a stochastic actor's logits and multiplies its spread, while it explores."""
     fraction: Annotated[float, Range(0, 1, above=True)] = 0.2
     """Share of the run over which exploration decays."""
     decay_episodes: Whole = 0
@@ -363,6 +376,26 @@ class DataConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RayConfig:
+    """Ray, for a run with `actors`."""
+
+    address: str | None = None
+    """HOST:PORT of a cluster to join; none: start one on this machine alone."""
+    device: Literal["cpu", "cuda", "mps"] = "cpu"
+    """Where the actors' networks run."""
+    cpus: Annotated[float, Range(0, 1024)] = 1.0
+    """Processor cores that each actor reserves in the cluster."""
+    chunk: BatchSize = 128
+    """Off-policy: steps that an actor collects with one version of the weights."""
+    levels: tuple[NonNegative, ...] = ()
+    """Each actor's epsilon, noise or temperature; empty: spread from much to little."""
+    timeout: Positive = 300.0
+    """Seconds after which a silent actor is replaced."""
+    restarts: Whole = 3
+    """Replacements of one actor in a row, after which the run gives up."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class UnityConfig:
     """Unity, for unity:editor and unity:path/to/build. `workers` is the number of players."""
 
@@ -422,6 +455,8 @@ class RunConfig:
     """Copies of the environment."""
     workers: Annotated[int, Range(0, 1024)] = 0
     """Processes that step the copies; 0: this one."""
+    actors: Annotated[int, Range(0, 4096)] = 0
+    """Ray actors that share out the copies and act on them; 0: no Ray."""
     seed: Whole = 0
     """Seed of every random stream."""
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
@@ -464,6 +499,7 @@ class Config(Generic[A]):
     log: LogConfig
     unity: UnityConfig
     data: DataConfig
+    ray: RayConfig
 
     @property
     def offline(self) -> bool:

@@ -20,10 +20,10 @@ PLACEMENT = ("out", "group", "name", "quiet", "verbose")  # no part of what a ru
 # What may change at a resume. Anything else would make it another run, which init_from can start.
 CHANGEABLE = (
     *("steps", "max_seconds", "max_episodes", "target_score", "quiet", "verbose"),
-    *("workers", "device", "compile", "threads", "eval.", "checkpoint."),
+    *("workers", "device", "compile", "threads", "eval.", "checkpoint.", "ray."),
     *("log.every", "log.tensorboard", "log.wandb"),
     *("dataset", "env.id", "env.start_method", "env.timeout", "env.restarts"),
-    *(f"unity.{name}" for name in ("port", "wait", "headless", "args", "watch", "time_scale")),
+    *(f"unity.{name}" for name in ("port", "wait", "headless", "args", "time_scale")),
     *(f"unity.{name}" for name in ("frame_rate", "capture_rate", "window", "quality")),
     *("unity.parameters", "unity.reset_every", "unity.max_message_mb"),
 )

@@ -88,6 +88,8 @@ _INDEPENDENT_Q = {
 }
 # Without targets, Q values swing, and an actor that follows them quickly saturates for good.
 _NO_TARGETS = {"algo.target_networks": False, "algo.actor_lr_scale": 0.1, "net.layer_norm": True}
+_IMPALA = {"algo.estimator": "vtrace", "algo.gae_lambda": 1, "algo.entropy_coef": 0.01}
+_GUMBEL = {"algo.gumbel": 16, "algo.simulations": 8, "explore.temperature_end": 1}
 _DUELING = {"algo.double": True, "algo.dueling": True}
 _RAINBOW = _DUELING | {
     "algo.n_step": 3,
@@ -103,6 +105,7 @@ BUILT_IN = (
     _on_policy("pg", "reinforce:Reinforce", "Monte Carlo policy gradient", aliases=("reinforce",)),
     _on_policy("ac", "ac:AC", "One-step actor-critic"),
     _on_policy("a2c", "a2c:A2C", "Advantage actor-critic"),
+    _on_policy("impala", "a2c:A2C", "Actor-critic with V-trace, for actors", settings=_IMPALA),
     _on_policy("npg", "trpo:TRPO", "Natural policy gradient", settings={"algo.backtracks": 0}),
     _on_policy("trpo", "trpo:TRPO", "Trust region policy optimisation"),
     _on_policy("cem", "cem:CEM", "Cross-entropy method"),
@@ -146,6 +149,15 @@ BUILT_IN = (
     _offline("implicit-q", "implicit_q:ImplicitQ", "Implicit Q-learning", BOUNDED),
     _offline("brac", "brac:BRAC", "Behaviour-regularised actor-critic", CONTINUOUS),
     _offline("td3-bc", "td3_bc:TD3BC", "TD3 with behaviour cloning", CONTINUOUS),
+    _built_in("muzero", "search.muzero:MuZero", "Tree search in a learned model", ("discrete",)),
+    _built_in(
+        "gumbel-muzero",
+        "search.muzero:MuZero",
+        "MuZero for small searches",
+        ("discrete",),
+        settings=_GUMBEL,
+    ),
+    _built_in("muesli", "search.muesli:Muesli", "MuZero's model without its search", ANY_ACTION),
 )
 
 

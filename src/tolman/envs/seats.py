@@ -23,7 +23,7 @@ def _everyone(number: int, seed: int) -> None:
     return None
 
 
-class _Games(Env):
+class Games(Env):
     """An episode's score is the mean return of the agents that no opponent plays."""
 
     lockstep = is_game = True
@@ -31,7 +31,7 @@ class _Games(Env):
     def __init__(self, games: Env, cast: Cast) -> None:
         self.cast, self.streams = cast, games.streams
         self.seating: Seating = _everyone
-        self._games, self._all = games, np.arange(games.streams)
+        self.games, self._all = games, np.arange(games.streams)
         self._actions = {
             leaf.path[0]: np.zeros((games.streams, *leaf.shape), leaf.dtype)
             for leaf in games.specs[AGENT].actions.leaves
@@ -52,12 +52,12 @@ class _Games(Env):
     def reset(self, seed: int) -> Mapping[str, Step]:
         self._seed, self._numbers = seed, self._all.copy()
         self._seat(self._all)
-        return self._emit(self._games.reset(seed)[AGENT])
+        return self._emit(self.games.reset(seed)[AGENT])
 
     def step(self, actions: Actions) -> Mapping[str, Step]:
         self._put(actions)
         joint = {f"action.{name}": array for name, array in self._actions.items()}
-        return self._emit(self._games.step({AGENT: (self._all, joint)})[AGENT])
+        return self._emit(self.games.step({AGENT: (self._all, joint)})[AGENT])
 
     def _emit(self, step: Step) -> dict[str, Step]:
         assert step.deciding is not None
@@ -110,15 +110,15 @@ class _Games(Env):
         return columns
 
     def snapshot(self) -> Any:
-        return {"games": self._games.snapshot(), "seed": self._seed, "numbers": self._numbers}
+        return {"games": self.games.snapshot(), "seed": self._seed, "numbers": self._numbers}
 
     def restore(self, snapshot: Any) -> str | None:
         self._seed, self._numbers = snapshot["seed"], snapshot["numbers"]
         self._seat(self._all)
-        return self._games.restore(snapshot["games"])
+        return self.games.restore(snapshot["games"])
 
     def close(self) -> None:
-        self._games.close()
+        self.games.close()
 
 
 def _plain(rows: Any) -> Any:
@@ -130,7 +130,7 @@ def _mean(rows: Deciding, agents: Array) -> Array:
     return np.where(agents, rows.seen[REWARDS], 0).sum(-1) / agents.sum(-1)
 
 
-class Seats(_Games):
+class Seats(Games):
     """Each agent learns alone, from its own reward. Stream ids count agents within copies."""
 
     def __init__(self, games: Env, cast: Cast) -> None:
@@ -181,7 +181,7 @@ def _picked(
     return streams, {name: array[flags] for name, array in seen.items()}, rewards[flags]
 
 
-class Teams(_Games):
+class Teams(Games):
     """Every role has a row at every joint step, with its team's mean reward.
 
     The first role's rows also hold the state. An agent that is out of play is not `present`.

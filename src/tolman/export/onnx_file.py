@@ -77,6 +77,8 @@ def _check(session: Any, flat: FlatPolicy) -> None:
 def export(policy: Policy, path: Path, target: str = "onnx") -> Path:
     """The file appears only once it has passed the check."""
     target = schema.read(target, Literal["onnx", "unity"], "target")
+    if policy.chooser.plans:
+        raise UsageError("This agent plans as it acts, which a model file cannot hold.")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime may report its use
     needed = ("onnxruntime", "onnx", *["onnxscript"] * (target == "onnx"))
     runtime, *_ = (import_extra(name, target, "Export") for name in needed)

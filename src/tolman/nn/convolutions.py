@@ -10,9 +10,10 @@ from tolman.core.inputs import cnn_kind
 from tolman.nn.layers import initialize
 
 NATURE_MIN_SIDE = 36
+PLANES = 16
 
 
-class _Residual(nn.Module):
+class Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.first = nn.Conv2d(channels, channels, 3, padding=1)
@@ -43,9 +44,14 @@ def image_stack(name: str, shape: tuple[int, ...], kind: str, init: str) -> nn.S
         case "residual":  # Espeholt et al. 2018
             for width in (16, 32, 32):
                 layers += [nn.Conv2d(channels, width, 3, padding=1), nn.MaxPool2d(3, 2, 1)]
-                layers += [_Residual(width), _Residual(width)]
+                layers += [Residual(width), Residual(width)]
                 channels = width
             layers.append(nn.ReLU())
+        case "planes":  # as in AlphaZero: a board keeps its size; a picture is halved to one
+            while side > 12:
+                layers += [nn.Conv2d(channels, PLANES, 4, 2, 1), nn.ReLU()]
+                channels, side = PLANES, side // 2
+            layers += [nn.Conv2d(channels, PLANES, 3, padding=1), Residual(PLANES), nn.ReLU()]
         case _:  # halve down to 12 pixels a side or fewer, then look at 3x3 patches
             width = 16
             while side > 12:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from tolman.nn.actions import Actions, join
+from tolman.nn.actions import ILLEGAL, Actions, join
 from tolman.runtime.noise import Noise
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
@@ -63,6 +64,10 @@ class Categorical:
         self.logits = actions.masked(logits, mask)
         self.log_probs = self.logits.log_softmax(-1)  # [..., branches, choices]
 
+    def changed(self, change: Callable[[Tensor], Tensor]) -> Categorical:
+        """With other logits, in which the illegal choices stay so."""
+        return Categorical(change(self.logits), self._actions, None)
+
     def mode(self) -> Tensor:
         return self.logits.argmax(-1).float()
 
@@ -113,6 +118,24 @@ class ActionDistribution:
 
     continuous: Gaussian | None
     discrete: Categorical | None
+
+    def tempered(self, temperature: float) -> ActionDistribution:
+        normal, shift = self.continuous, math.log(temperature)
+        return ActionDistribution(
+            normal and Gaussian(normal.mean, normal.log_std + shift, normal.squashed),
+            self.discrete and self.discrete.changed(lambda x: (x / temperature).clamp(min=ILLEGAL)),
+        )
+
+    def repeated(self, count: int) -> ActionDistribution:
+        """With its last batch axis, of length 1, stretched to `count` independent copies."""
+        normal = self.continuous
+        if normal is not None:
+            mean = normal.mean.expand(*normal.mean.shape[:-2], count, -1)
+            normal = Gaussian(mean, normal.log_std, normal.squashed)
+        choices = self.discrete and self.discrete.changed(
+            lambda x: x.expand(*x.shape[:-3], count, -1, -1)
+        )
+        return ActionDistribution(normal, choices)
 
     def mode(self) -> Tensor:
         return join([part.mode() for part in (self.continuous, self.discrete) if part])

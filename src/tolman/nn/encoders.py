@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,6 +36,9 @@ class Encoder(nn.Module):
         self.parts = nn.ModuleList(_part(x, shapes[x], layouts[x], net) for x in self.names)
         blank = {name: torch.zeros(1, *shapes[name]) for name in self.names}
         context = sum(part.shape[1] for part in self._plain(blank))
+        if net.cnn == "planes" and len(shapes) == 1 and set(layouts.values()) <= set(IMAGES):
+            stack: Any = self.parts[0]  # its features are these planes: height, width, channel
+            self.planes = tuple(stack[:-1](*blank.values()).movedim(1, -1).shape[1:])
         groups: dict[Grid, dict[str, tuple[int, bool]]] = {}
         for name in (name for name in shapes if name not in self.names):
             channels, height, width = shapes[name]
@@ -63,7 +67,7 @@ def _part(name: str, shape: tuple[int, ...], layout: str, net: NetConfig) -> nn.
         return nn.Identity()
     scan = layout == "scan"
     stack = scan_stack(shape, net.init) if scan else image_stack(name, shape, net.cnn, net.init)
-    if net.features:
+    if net.features and (scan or net.cnn != "planes"):
         width = stack(torch.zeros(1, *shape)).shape[1]
         stack.append(Dense(width, net.features, net.init))
         if net.layer_norm:

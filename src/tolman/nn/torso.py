@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from functools import cached_property
 
@@ -74,6 +75,15 @@ class Torso(nn.Module):
             state = self.recurrent(drive, state * keep)
             states.append(state)
         return torch.cat([x, torch.stack(states)[..., : self.recurrent.size]], -1)
+
+    def anchors(self, batch: Batch) -> Tensor:
+        """The `[B, size]` features of each window's first trained row."""
+        rows = batch.burn_in + 1
+        first, present, inputs = batch.first[:rows], batch.present[:rows], batch.inputs.items()
+        short = {name: x[:rows] for name, x in inputs}
+        return self.window(dataclasses.replace(batch, first=first, present=present, inputs=short))[
+            0
+        ]
 
     def unroll(self, batch: Batch) -> Features:
         return Features(self, batch)

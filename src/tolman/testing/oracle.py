@@ -34,6 +34,7 @@ class Cell:
     truncated: bool
     extras: Arrays  # what the policy and `prepare` stored with the action
     noise: list[Array]  # this cell's share of each draw that the update made, in order
+    ahead: list[Array]  # each draw whole, as [rows, ...], for the window that starts at this cell
 
 
 @dataclass(frozen=True)
@@ -109,9 +110,8 @@ def check_oracle(subject: Subject) -> None:
 def _case(subject: Subject, kind: str) -> tuple[Case, dict[str, float]]:
     entries: list[dict[str, Any]] = []
     plain = {"envs": 1, "seed": 0, "algo.normalize_obs": False, "algo.normalize_reward": False}
-    plain |= (
-        {"algo.n_step": 1, "net.noisy": False} if subject.off_policy else {"algo.rollout": STEPS}
-    )
+    one_step = {"algo.n_step": subject.settings.get("algo.n_step", 1), "net.noisy": False}
+    plain |= one_step if subject.off_policy else {"algo.rollout": STEPS}
 
     def diary() -> Any:
         return (
@@ -142,6 +142,11 @@ def _case(subject: Subject, kind: str) -> tuple[Case, dict[str, float]]:
             action=batch.action[0, place].double().numpy(),
             extras={name: x[0, place].double().numpy() for name, x in batch.extras.items()},
             noise=[draw[0, place] for draw in draws],
+            ahead=[
+                x[:, place].double().numpy()
+                for x in captured.noise.draws
+                if x.shape[1:2] == batch.valid.shape[1:]
+            ],
         )
         for entry, place in zip(entries, places.tolist(), strict=True)
     ]

@@ -28,6 +28,7 @@ from tolman.testing.probes import Noisy, action_space
 from tolman.testing.team_probes import NoisyTeam
 from tolman.training import launch, settings
 from tolman.training.display import Display
+from tolman.training.opening import source_of
 from tolman.training.session import Session
 
 MEMORY: Settings = {"net.memory": "gru", "net.sequence": 4, "net.memory_size": 8}
@@ -104,7 +105,7 @@ class Subject:
     def bench(self, env: Any, changes: Settings) -> Iterator[Bench]:
         given = self.tiny(changes) | {"algorithm": self.algorithm, "env.id": name_env(env)[0]}
         recipe = settings.gather({}, given)
-        with launch.open_session(recipe, launch.source_of(recipe.config), Display(True)) as session:
+        with launch.open_session(recipe, source_of(recipe.config), Display(True)) as session:
             session.start_episodes()
             yield Bench(session)
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,16 +23,14 @@ from tolman.core.seeds import derive_seed
 from tolman.core.spec import AGENT
 from tolman.core.streams import Env
 from tolman.data.hindsight import Judge
+from tolman.data.store import Store
 from tolman.datasets.dataset import Dataset
 from tolman.datasets.minari_format import MinariWriter, require_minari
 from tolman.envs.copy import construct
 from tolman.envs.filming import Filming
 from tolman.envs.goals import GoalJudge
 from tolman.envs.rivalry import sign_of_rivalry
-from tolman.envs.slab import NoteKeys
 from tolman.envs.source import Source
-from tolman.envs.steadiness import RATES
-from tolman.envs.unity.source import UnitySource
 from tolman.runtime import devices
 from tolman.runtime.fast import Runtime
 from tolman.storage import folder as run_folder
@@ -39,10 +38,13 @@ from tolman.storage import video, wandb_mirror
 from tolman.storage.logs import Logs
 from tolman.training import assembly, opponents, settings, signals, weights
 from tolman.training.assembly import Model
+from tolman.training.background import Background
 from tolman.training.callbacks import Callback, Run
 from tolman.training.display import Display, warn
 from tolman.training.evaluation import check_fit
-from tolman.training.offline import NoSource, Spaces, only_spec, open_dataset
+from tolman.training.offline import Metronome
+from tolman.training.opening import open_inputs, source_of
+from tolman.training.relay import Relay
 from tolman.training.replay_learner import replay_capacity
 from tolman.training.saving import Saver
 from tolman.training.session import Session
@@ -58,14 +60,17 @@ class Outcome:
     seconds: float
 
 
-def source_of(config: Config[AlgoConfig], live: Any = None) -> Source:
-    last = dict.fromkeys([*config.log.info, *(RATES if config.env.steadiness else ())])
-    notes = NoteKeys(tuple(last), config.log.info_sum)
-    if config.env.id is None:
-        return NoSource(config.env, notes)
-    if config.env.id.startswith(UNITY):
-        return UnitySource(config.env, config.unity, notes, config.algo.joint)
-    return Source(config.env, notes, live, config.algo.joint)
+def _relay(model: Model, env: Env, source: Source, stores: Mapping[str, Store]) -> Relay | None:
+    """What collects in place of the learner's own thread, if anything does."""
+    if model.config.offline:
+        return Metronome(model, stores, 0)
+    if model.config.unity.watch:
+        return Background(model, stores, env)
+    if not model.config.run.actors:
+        return None
+    from tolman.distributed.fleet import Fleet
+
+    return Fleet(model, stores, source)
 
 
 def assemble(
@@ -94,36 +99,10 @@ def assemble(
     device = torch.device(config.run.device)
     model = assembly.build(dataclasses.replace(recipe, config=config), env.specs, device)
     runtime = Runtime(device, config.run.compile == "on", display.say, warn)
-    session = Session(model, env, runtime, judge)
+    session = Session(model, env, runtime, judge, functools.partial(_relay, model, env, source))
     if dataset is not None:
         session.fill(dataset)
     return session
-
-
-def _open_env(
-    config: Config[AlgoConfig], source: Source, display: Display, trained: Model | None
-) -> tuple[Env, Dataset | None]:
-    """What the run steps, and its data set, unless a checkpoint of `trained` holds the rows."""
-    run = config.run
-    reads = run.dataset is not None and (trained is None or not config.checkpoint.replay)
-    if not config.offline:
-        env = source.for_training(run.envs, run.workers, run.seed, warn)
-        with ExitStack() as stack:
-            stack.callback(env.close)
-            if run.dataset or config.data.save:
-                only_spec(env)
-            dataset = open_dataset(config, only_spec(env), display) if reads else None
-            stack.pop_all()
-        return env, dataset
-    spec = trained.specs[AGENT] if trained else None
-    if spec is None and source.repeatable:
-        with closing(source.for_evaluation(1, config.eval.max_steps)) as env:
-            spec = only_spec(env)
-    dataset = open_dataset(config, spec, display) if reads else None
-    if spec is None:
-        assert dataset is not None
-        spec = dataclasses.replace(dataset.spec, masked=dataset.spec.masked and config.env.masks)
-    return Spaces({AGENT: spec}), dataset
 
 
 @contextmanager
@@ -136,8 +115,7 @@ def open_session(
     with ExitStack() as stack:
         stack.enter_context(signals.orderly_exit())
         stack.enter_context(seeded_globals(derive_seed(run.seed, "globals")))
-        env, dataset = _open_env(recipe.config, source, display, trained)
-        stack.callback(env.close)
+        env, dataset = open_inputs(recipe.config, source, display, trained, stack)
         judge = None
         if recipe.config.replay.hindsight:
             if env.is_game:

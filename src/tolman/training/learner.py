@@ -31,11 +31,14 @@ def store_columns(member: Member[Any]) -> dict[str, Column]:
 def training_window(algorithm: Algorithm[Any]) -> Window:
     config = algorithm.setup.config
     recurrent = config.net.memory != "none"
+    lookahead = config.algo.lookahead
     return Window(
         gamma=config.algo.gamma,
-        length=config.net.sequence if recurrent or config.algo.sequential else 1,
+        length=lookahead or (config.net.sequence if recurrent or config.algo.sequential else 1),
         burn_in=(config.net.burn_in or 0) if recurrent else 0,
-        n_step=config.algo.n_step if isinstance(config.algo, OffPolicyConfig) else 1,
+        n_step=config.algo.n_step
+        if isinstance(config.algo, OffPolicyConfig) and not lookahead
+        else 1,
         stack=config.env.stack,
         previous_action=config.env.previous_action,
         reward_clip=config.algo.reward_clip,

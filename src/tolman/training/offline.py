@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
-from tolman.core.config import AlgoConfig, Config, EnvConfig
+from tolman.core.config import EnvConfig
 from tolman.core.errors import UsageError
-from tolman.core.spec import AGENT, Spec
-from tolman.core.streams import Actions, Env, Step
-from tolman.datasets.dataset import Dataset
-from tolman.datasets.reading import read_dataset
 from tolman.envs.source import PER_COPY, Source
-from tolman.training.display import Display, warn
 from tolman.training.relay import Relay
 
 
@@ -34,25 +28,6 @@ class NoSource(Source):
         )
 
 
-class Spaces(Env):
-    """An environment's specs, and nothing else of it."""
-
-    def __init__(self, specs: Mapping[str, Spec]) -> None:
-        self.specs, self.streams = specs, 1
-
-    def reset(self, seed: int) -> Mapping[str, Step]:
-        return {}
-
-    def step(self, actions: Actions) -> Mapping[str, Step]:
-        return {}
-
-    def snapshot(self) -> Any:
-        return {}
-
-    def restore(self, snapshot: Any) -> str | None:
-        return None
-
-
 class Metronome(Relay):
     """Collects nothing, and counts a step each time, at which the learner updates once."""
 
@@ -66,21 +41,3 @@ class Metronome(Relay):
 
     def close(self) -> None:
         """It holds nothing."""
-
-
-def only_spec(env: Env) -> Spec:
-    if list(env.specs) != [AGENT] or env.specs[AGENT].names:
-        raise UsageError("A data set holds one agent's episodes, and this environment has several.")
-    return env.specs[AGENT]
-
-
-def open_dataset(config: Config[AlgoConfig], env: Spec | None, display: Display) -> Dataset:
-    assert config.run.dataset is not None
-    dataset = read_dataset(config.run.dataset, config.data, env)
-    for note in dataset.notes:
-        warn(note)
-    display.say(
-        f"Data: {len(dataset.rewards):,} steps in {len(dataset.lengths):,} episodes, "
-        f"mean return {dataset.mean_return:.6g}"
-    )
-    return dataset

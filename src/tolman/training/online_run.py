@@ -22,6 +22,7 @@ from tolman.storage import folder as run_folder
 from tolman.training import launch, reopening
 from tolman.training.callbacks import Callback
 from tolman.training.display import Display, warn
+from tolman.training.opening import source_of
 from tolman.training.settings import Recipe
 from tolman.training.trainer import Trainer
 
@@ -64,7 +65,7 @@ def open_run(
             f"{run} was trained on {before.observation_space} and {before.action_space}"
             f"{', with masks' * before.masked}. For other spaces, choose another out."
         )
-    source = launch.source_of(recipe.config, Mailbox(spec))
+    source = source_of(recipe.config, Mailbox(spec))
     env = source.for_training(1, 0, 0, display.say)
     session = launch.assemble(recipe, env, source, display)
     with devices.torch_settings(session.model.config.run.threads or 1):
@@ -108,6 +109,7 @@ def settle(settings: Settings) -> Settings:
 def check(config: Config[AlgoConfig]) -> None:
     wrapping = [f"env.{x}" for x in PER_COPY if getattr(config.env, x) != getattr(EnvConfig, x)]
     others = {
+        "actors": config.run.actors,
         "dataset": config.run.dataset,
         "data.save": config.data.save,
         "replay.hindsight": config.replay.hindsight,

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 
 from tolman.algorithms.base import Algorithm
 from tolman.core.config import OffPolicyConfig
@@ -14,7 +16,7 @@ from tolman.core.schedules import interpolate
 from tolman.core.seeds import derive_seed, generator
 from tolman.data.batch import Batch
 from tolman.data.hindsight import ACHIEVED, DESIRED, Hindsight, Judge
-from tolman.data.links import VALID
+from tolman.data.links import ACTED, VALID
 from tolman.data.prioritized import Prioritized
 from tolman.data.store import row_bytes
 from tolman.data.uniform import Uniform
@@ -68,13 +70,22 @@ class ReplayLearner(Learner):
         )  # transitions before learning
         self._config: OffPolicyConfig = config.algo
         self._replay, self._warmup = config.replay, self.warm_at
-        self._random_steps = 0 if config.run.init_from else config.replay.warmup
+        self._random_steps = config.replay.warmup * (
+            algorithm.warms_up_at_random and not config.run.init_from
+        )
         self._seed = derive_seed(config.run.seed, "sampling", role)
         self.selector = self._new_selector()
-        width = max(self._config.batch_size // self._window.length, 1)
+        width = max(
+            self._config.batch_size // (1 if config.algo.lookahead else self._window.length), 1
+        )
         self._feed = self._new_feed(width, config.replay.prioritized)
         self._anchors = np.zeros(width, np.int64)
-        self.hindsight = None
+        self.hindsight = self.reviser = None
+        if algorithm.revises_every:
+            self.reviser = Uniform(
+                self.store, self._window.history, derive_seed(self._seed, "revising")
+            )
+            self._revised = self.new_view(width, dataclasses.replace(self._window, length=1))
         if judge is not None:
             if not {ACHIEVED, DESIRED} <= set(self.store.columns):
                 raise UsageError("replay.hindsight needs env.observe to keep both goals.")
@@ -120,7 +131,19 @@ class ReplayLearner(Learner):
             algorithm.updates += 1
             if isinstance(selector, Prioritized):
                 selector.update(self._anchors, self._feed.errors(), view.steps[VALID])
+            if self.reviser is not None and algorithm.updates % algorithm.revises_every == 0:
+                self._revise(self.reviser)
             after_update()
+
+    def _revise(self, selector: Uniform) -> None:
+        algorithm, view = self._algorithm, self._revised
+        selector.draw(self._anchors)
+        view.read(self._anchors, algorithm.reward_factor)
+        with torch.no_grad():
+            extras = algorithm.revise(algorithm.perceive(view.batch()), self.noise)
+        valid = view.steps[VALID, 0] > 0
+        for name, values in extras.items():
+            self.store.columns[name][view.cells[ACTED, 0, valid]] = values.cpu().numpy()[valid]
 
     def _admit(self, selector: Prioritized) -> None:
         new, view, anchors = selector.admit(), self._feed.view, self._anchors

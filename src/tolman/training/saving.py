@@ -142,6 +142,10 @@ class Saver:
         return saved
 
     def _restore_env(self, snapshot: Any, facts: dict[str, Any]) -> str | None:
+        if self._session.model.config.offline:
+            return None
+        if self._session.model.config.run.actors:
+            return "the actors' episodes are not saved"
         if facts["after_fault"]:
             return "the checkpoint was saved after the environment failed"
         ids = str(facts["config"]["env"]["id"]), str(self._session.model.config.env.id)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,13 +14,12 @@ from tolman.core.seeds import derive_seed
 from tolman.core.spec import AGENT
 from tolman.core.streams import Env
 from tolman.data.hindsight import Judge
+from tolman.data.store import Store
 from tolman.datasets.dataset import Dataset
 from tolman.envs.seats import Seats
 from tolman.runtime.fast import Runtime
 from tolman.training.assembly import Model
-from tolman.training.background import Background
 from tolman.training.learner import Learner
-from tolman.training.offline import Metronome
 from tolman.training.opponents import Pool
 from tolman.training.relay import Relay
 from tolman.training.replay_learner import ReplayLearner
@@ -69,7 +69,12 @@ class Session:
     """A checkpoint is what walking this object finds."""
 
     def __init__(
-        self, model: Model, env: Env, runtime: Runtime, judge: Judge | None = None
+        self,
+        model: Model,
+        env: Env,
+        runtime: Runtime,
+        judge: Judge | None = None,
+        relay: Callable[[dict[str, Store]], Relay | None] = lambda stores: None,
     ) -> None:
         self.model = model
         self.clock, self.algorithms = model.clock, model.algorithms
@@ -85,13 +90,8 @@ class Session:
             role: x for learner in self.learners.values() for role, x in learner.stores.items()
         }
         env.trained = lambda: model.clock.steps
-        self.collector: Collector | Relay
-        if model.config.offline:
-            self.collector = Metronome(model, stores, 0)
-        elif model.config.unity.watch:
-            self.collector = Background(model, stores, env)
-        else:
-            self.collector = Collector(env, policies, runtime, model.config.run.seed, stores)
+        seed = model.config.run.seed
+        self.collector = relay(stores) or Collector(env, policies, runtime, seed, stores)
         self.record = Record()
         self._env = env
 

@@ -17,6 +17,7 @@ from tolman.core.config import (
     OfflineConfig,
     OffPolicyConfig,
     OnPolicyConfig,
+    RayConfig,
     UnityConfig,
     read_opponent,
 )
@@ -100,8 +101,10 @@ def gather(file: Settings, given: Settings, fallback: Settings | None = None) ->
     exact["dataset"] = config.run.dataset and locate(config.run.dataset)
     exact["eval.opponent"] = read_opponent(config.eval.opponent)
     config = layers.merge(algorithm.Config, [*stack, file, given, exact])
-    if config.run.workers > config.run.envs and "envs" not in chosen:
-        config = layers.replace(config, {"envs": config.run.workers})
+    if (
+        least := max(config.run.workers, config.run.actors)
+    ) > config.run.envs and "envs" not in chosen:
+        config = layers.replace(config, {"envs": least})
     check(config)
     return Recipe(config, entry, algorithm, preset)
 
@@ -119,6 +122,7 @@ def check(config: Config[AlgoConfig]) -> None:
     if config.unity != UnityConfig() and not str(config.env.id).startswith(UNITY):
         raise UsageError("The unity settings are for unity:editor and unity:path/to/build.")
     _check_data(config)
+    _check_actors(config)
     if run.out is not None and (run.group or run.name):
         raise UsageError("Give either out, or group and name.")
     if run.quiet and run.verbose:
@@ -153,14 +157,32 @@ def _check_data(config: Config[AlgoConfig]) -> None:
             "one agent, or clone the data with bc and start from that with --init-from."
         )
     if config.offline:
-        asked = {"workers": run.workers, "max_episodes": run.max_episodes}
+        asked = {"workers": run.workers, "actors": run.actors, "max_episodes": run.max_episodes}
         asked |= {"data.save": config.data.save, "replay.hindsight": config.replay.hindsight}
         for setting in (setting for setting, value in asked.items() if value):
             raise UsageError(f"This run collects nothing, so {setting} cannot apply.")
         if run.target_score is not None and config.env.id is None:
             raise UsageError("target_score needs an environment to evaluate in.")
-    if config.data.save and config.unity.watch:
+    if config.data.save and (config.unity.watch or run.actors):
         raise UsageError("data.save needs the learner itself to collect.")
+
+
+def _check_actors(config: Config[AlgoConfig]) -> None:
+    run = config.run
+    if not run.actors:
+        if config.ray != RayConfig():
+            raise UsageError("The ray settings need --actors.")
+        return
+    if run.actors > run.envs:
+        raise UsageError(f"actors is {run.actors}, but there are only {run.envs} copies (envs).")
+    if len(config.ray.levels) not in (0, run.actors):
+        raise UsageError(
+            f"ray.levels has {len(config.ray.levels)} values, for {run.actors} actors."
+        )
+    others = {"workers": run.workers, "explore.pool": config.explore.pool}
+    others |= {"Unity": str(config.env.id).startswith(UNITY)}
+    for name in (name for name, asked in others.items() if asked):
+        raise UsageError(f"{name} and actors cannot be used together.")
 
 
 def scale_to_run(config: Config[AlgoConfig], streams: int) -> Config[AlgoConfig]:

@@ -13,7 +13,6 @@ from tolman.algorithms.base import Algorithm, Setup
 from tolman.algorithms.offline.settings import DEFAULTS, CQLConfig
 from tolman.data.batch import Batch
 from tolman.nn.actors import Actor
-from tolman.nn.distributions import Gaussian
 from tolman.nn.heads import Critics
 from tolman.runtime.noise import Noise
 
@@ -41,8 +40,8 @@ class ContinuousCQL(Algorithm[CQLConfig]):
         uniform = 2 * noise.uniform(shape) - 1
         drawn = [(uniform, torch.full_like(uniform[..., 0], -shape[-1] * math.log(2)))]
         for features in (now, following):
-            normal = self.actor(features.unsqueeze(-2), None).continuous
-            drawn.append(Gaussian(normal.mean.expand(shape), normal.log_std, True).rsample(noise))
+            policy = self.actor(features.unsqueeze(-2), None).repeated(self.config.samples)
+            drawn.append(policy.continuous.rsample(noise))
         return torch.cat([x for x, _ in drawn], -2), torch.cat([x for _, x in drawn], -1)
 
     def update(self, batch: Batch, noise: Noise) -> None:

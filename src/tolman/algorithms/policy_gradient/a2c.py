@@ -32,6 +32,10 @@ class A2CConfig(AdvantageConfig):
     value_coef: NonNegative = 0.5
     """Weight of the squared value error."""
 
+    @property
+    def tolerates_lag(self) -> bool:
+        return self.corrected
+
 
 class A2C(Algorithm[A2CConfig]):
     Config = A2CConfig

@@ -1,0 +1,1 @@
+"""Algorithms on MuZero's model, which predicts rewards, values and policies, but no observation."""

@@ -1,0 +1,164 @@
+"""Muesli. Hessel et al. 2021, arXiv:2104.06159. "Prior" is the target network."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from torch import Tensor
+
+from tolman.acting.choosers import Sample
+from tolman.acting.policy import Moment
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.policy_gradient.advantages import MAX_LOG_RATIO, log_ratio
+from tolman.algorithms.search.model import LatentModel
+from tolman.algorithms.search.settings import DEFAULTS, LatentConfig
+from tolman.algorithms.search.unrolling import anchor_mean, unroll
+from tolman.core.config import Span, Tau
+from tolman.core.schema import Count, Fraction, NonNegative, Positive, Range
+from tolman.data.batch import Batch
+from tolman.ops.cmpo import cmpo_target, cmpo_weights
+from tolman.ops.returns import retrace
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class MuesliConfig(LatentConfig):
+    lr: NonNegative = 1e-3
+    update_every: Count = 16
+    tau: Tau = 0.1
+    n_step: Span = 8
+    """Steps of the Retrace return from each anchor; at least unroll + 1 are read."""
+    retrace_lambda: Fraction = 0.95
+    """Lambda of Retrace."""
+    clip: Positive = 1.0
+    """Largest size of a normalised advantage in the CMPO target."""
+    depth: Annotated[int, Range(1, 64)] = 1
+    """Steps that the model looks ahead for a Q value, the later ones by its greedy policy."""
+    samples: Span = 16
+    """Actions sampled for the CMPO target; one branch of no more choices is summed exactly."""
+    cmpo_coef: NonNegative = 1.0
+    """Weight of the divergence from the CMPO target."""
+    clip_ratio: bool = False
+    """Clip the probability ratio as PPO does, and not the importance weight at 1."""
+    ratio_clip: Positive = 0.1
+    """How far that ratio may move from 1."""
+    variance_decay: Annotated[float, Range(0, 0.99999)] = 0.99
+    """Decay of the moving mean of squared advantages."""
+
+    @property
+    def lookahead(self) -> int:
+        return max(self.unroll + 1, self.n_step)
+
+
+class Muesli(Algorithm[MuesliConfig]):
+    Config = MuesliConfig
+    defaults = DEFAULTS | {"replay": {"capacity": 20_000}}
+    warms_up_at_random = False
+
+    def __init__(self, setup: Setup[MuesliConfig]) -> None:
+        super().__init__(setup)
+        actions = self.actions
+        self.model = LatentModel(self.torso, actions, self.net, self.config)
+        self.target_torso = self.targets.track(self.torso)
+        self.prior = self.targets.track(self.model)
+        self.joint_optimizer = self.optimizer("total", self.torso, self.model)
+        self.variance = torch.zeros(2, device=setup.device)  # a moving mean, and that of 1
+        self._exact = (
+            actions.size == actions.branches == 1 and actions.choices <= self.config.samples
+        )
+        self.policy = self.act_with(Sample(self.model, setup.config.explore, keep_log_prob=True))
+
+    def _q(self, latent: Tensor, action: Tensor) -> Tensor:
+        """The prior's look-ahead (section 4.3)."""
+        prior, gamma, q = self.prior, self.config.gamma, torch.zeros_like(action[..., 0])
+        for step in range(self.config.depth):
+            latent, reward = prior.step(
+                latent, prior.actor.greedy(latent, None) if step else action
+            )
+            q = q + gamma**step * prior.scale(reward)
+        return q + gamma**self.config.depth * prior.worth(latent)
+
+    def _candidates(
+        self, latent: Tensor, mask: Tensor | None, noise: Noise
+    ) -> tuple[Tensor, Tensor]:
+        """`[W, B, N]` actions, and the share of the prior that each stands for."""
+        if self._exact:
+            chances = self.prior.actor(latent, mask).discrete.log_probs[..., 0, :].exp()
+            return self.actions.choice.expand_as(chances).unsqueeze(-1), chances
+        policy = self.prior.actor(latent.unsqueeze(2), None if mask is None else mask.unsqueeze(2))
+        actions = policy.repeated(self.config.samples).sample(noise)
+        return actions, torch.full_like(actions[..., 0], 1 / self.config.samples)
+
+    def _spread(self, batch: Batch, advantage: Tensor) -> Tensor:
+        """Section 4.5: the root of a bias-corrected moving mean of squared advantages."""
+        square = anchor_mean(batch, advantage.square(), weighted=False)
+        news = torch.stack([square, torch.ones_like(square)])
+        variance = self.variance.lerp(news, 1 - self.config.variance_decay)
+        if not self.joint_optimizer.paused:
+            self.variance.copy_(variance)
+        return (variance[0] / variance[1] + 1e-12).sqrt()
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        config, model, prior, steps = self.config, self.model, self.prior, self.config.unroll + 1
+        with torch.no_grad():
+            latents = prior.represent(self.target_torso.window(batch))
+            value, now = prior.worth(batch.now(latents)), batch.now(latents)
+            actions, shares = self._candidates(latents, batch.window_mask, noise)
+            q = self._q(latents.unsqueeze(2).expand(*shares.shape, -1), actions)
+            taken = (
+                self.actions.select(batch.now(q).unsqueeze(-2), batch.action)
+                if self._exact
+                else self._q(now, batch.action)
+            )
+            ratio = log_ratio(prior.actor(now, batch.mask), batch).exp()
+            outcomes = batch.reward, batch.discount, batch.trace
+            returns = retrace(
+                *outcomes, taken, batch.next((shares * q).sum(-1)), ratio, config.retrace_lambda
+            )
+            spread = self._spread(batch, returns[0] - value[0])
+            advantage, gains = (
+                (returns[0] - value[0]) / spread,
+                (q[:steps] - value[:steps, :, None]) / spread,
+            )
+            weights = (
+                cmpo_target(shares[:steps], gains, config.clip)
+                if self._exact
+                else cmpo_weights(gains, config.clip)
+            )
+
+        unrolled = unroll(model, self.torso.anchors(batch), batch, config.unroll, noise)
+        policy = model.actor(
+            unrolled.latents.unsqueeze(2),
+            None if batch.mask is None else batch.mask[:steps, :, None],
+        )
+        cmpo = -unrolled.real * (weights * policy.log_prob(actions[:steps]).clamp(min=-100)).sum(-1)
+        log_prob = policy.log_prob(batch.action[:steps, :, None])[0, :, 0]
+        ratio = (
+            ((log_prob - batch.extras["log_prob"][0]) * batch.valid[0])
+            .clamp(max=MAX_LOG_RATIO)
+            .exp()
+        )
+        if config.clip_ratio:
+            clipped = ratio.clamp(1 - config.ratio_clip, 1 + config.ratio_clip)
+            gain = torch.minimum(ratio * advantage, clipped * advantage)
+        else:
+            gain = ratio.detach().clamp(max=1) * advantage * log_prob
+        losses = {
+            "policy_loss": config.cmpo_coef * cmpo[0] - gain,  # eq. 9
+            "model_loss": cmpo[1:].mean(0),  # eq. 13
+            "value_loss": config.value_coef * unrolled.total(unrolled.value_loss(model, returns)),
+            "reward_loss": unrolled.total(unrolled.reward_loss),
+        }
+        means = {name: anchor_mean(batch, x) for name, x in losses.items()}
+        self.joint_optimizer.step(torch.stack(list(means.values())).sum())
+        self.targets.blend()
+        batch.prioritize((returns[:1] - value[:1]).expand_as(returns))
+        entropy = anchor_mean(batch, policy.entropy()[0, :, 0], weighted=False)
+        self.log(**means, advantage_spread=spread, entropy=entropy)
+
+    def values(self, moment: Moment, target: bool) -> Tensor:
+        return self.read(
+            self.model, moment, target, lambda x, features: x.worth(x.represent(features))
+        )

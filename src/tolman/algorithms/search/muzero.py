@@ -1,0 +1,85 @@
+"""MuZero, with reanalysis. Schrittwieser et al. 2020, arXiv:1911.08265.
+
+Gumbel MuZero (Danihelka et al. 2022) has the same losses, on the policy of another search.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tolman.acting.policy import Moment
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.search.model import LatentModel
+from tolman.algorithms.search.searching import POLICY, VALUE, Search, SearchConfig
+from tolman.algorithms.search.settings import DEFAULTS
+from tolman.algorithms.search.unrolling import anchor_mean, unroll
+from tolman.core.config import Tau
+from tolman.core.schema import Fraction
+from tolman.data.batch import Batch
+from tolman.ops.returns import n_step_return
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class MuZeroConfig(SearchConfig):
+    tau: Tau = 0.05
+    reanalyse: Fraction = 0.25
+    """Stored positions that are searched again, for each that is trained on."""
+
+    @property
+    def lookahead(self) -> int:
+        return self.unroll + self.n_step
+
+
+class MuZero(Algorithm[MuZeroConfig]):
+    Config = MuZeroConfig
+    defaults = DEFAULTS | {
+        "replay": {"prioritized": True, "capacity": 100_000},
+        "explore": {"temperature_end": 0.25, "fraction": 0.75},
+    }
+    warms_up_at_random = False
+
+    def __init__(self, setup: Setup[MuZeroConfig]) -> None:
+        super().__init__(setup)
+        self.model = LatentModel(self.torso, self.actions, self.net, self.config)
+        self.target_torso = self.targets.track(self.torso)
+        self.target_model = self.targets.track(self.model)
+        self.joint_optimizer = self.optimizer("total", self.torso, self.model)
+        self._sign = -1 if setup.spec.turn_based else 1  # what is good for the next player is bad
+        self.policy = self.act_with(Search(self.model, setup, self._sign * self.config.gamma))
+        self.revises_every = round(1 / self.config.reanalyse) if self.config.reanalyse else 0
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        config, model, steps = self.config, self.model, self.config.unroll + 1
+        with torch.no_grad():  # appendix H: the bootstrap is the target network's
+            following = self.target_model.represent(self.target_torso.unroll(batch).next)
+            outcomes = batch.reward, self._sign * batch.discount, batch.trace
+            returns = n_step_return(*outcomes, self.target_model.worth(following), config.n_step)
+        unrolled = unroll(model, self.torso.anchors(batch), batch, config.unroll, noise)
+        logits = model.actor.mlp(unrolled.latents)
+        if batch.mask is not None:  # the search knows what is legal only at its root
+            root = self.actions.masked(logits[:1, :, None], batch.mask[:1])[:, :, 0]
+            logits = torch.cat([root, logits[1:]])
+        wanted = torch.where(unrolled.real.unsqueeze(-1) > 0, batch.extras[POLICY][:steps], 0)
+        losses = {
+            "policy_loss": -(wanted * logits.log_softmax(-1).clamp(min=-100)).sum(-1),
+            "value_loss": config.value_coef * unrolled.value_loss(model, returns),
+            "reward_loss": unrolled.reward_loss,
+        }
+        means = {name: anchor_mean(batch, unrolled.total(x)) for name, x in losses.items()}
+        self.joint_optimizer.step(torch.stack(list(means.values())).sum())  # eq. 1
+        self.targets.blend()
+        batch.prioritize((batch.extras[VALUE][:1] - returns[:1]).expand_as(returns))  # appendix G
+        self.log(**means, value=anchor_mean(batch, returns[0], weighted=False))
+
+    def revise(self, batch: Batch, noise: Noise) -> dict[str, Tensor]:
+        mask = None if batch.mask is None else batch.mask[0]
+        return self.policy.chooser(self.torso.anchors(batch), mask, {}, noise).extras
+
+    def values(self, moment: Moment, target: bool) -> Tensor:
+        return self.read(
+            self.model, moment, target, lambda x, features: x.worth(x.represent(features))
+        )

@@ -1,0 +1,33 @@
+"""Settings that MuZero and Muesli share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from tolman.core.config import BatchSize, OffPolicyConfig, Span
+from tolman.core.schedules import Shape
+from tolman.core.schema import Count, NonNegative, Range, Width
+
+DEFAULTS = {"envs": 8, "net": {"hidden": (128,)}}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LatentConfig(OffPolicyConfig):
+    batch_size: BatchSize = 128
+    """Positions in one update, from each of which the model is unrolled."""
+    lr: NonNegative = 2e-3
+    lr_schedule: Shape = "linear"
+    lr_final: NonNegative = 0.1
+    clip_grad_norm: NonNegative = 5.0
+    normalize_obs: bool = True
+    update_every: Count = 8
+    n_step: Span = 10
+    unroll: Annotated[int, Range(1, 64)] = 5
+    """Steps for which the model follows the real actions."""
+    latent: Width = 32
+    """Size of the model's state; with net.cnn planes, that of the planes is used."""
+    support: Annotated[int, Range(1, 1000)] = 15
+    """Values and rewards are distributions from minus to plus this, after a square root."""
+    value_coef: NonNegative = 0.25
+    """Weight of the value loss."""

@@ -1,0 +1,218 @@
+"""Monte Carlo tree search on preallocated arrays, with one tree for each row of a batch.
+
+pUCT is that of Schrittwieser et al. 2020, appendix B. The Gumbel rules are from Danihelka et al.
+2022, "Policy improvement by planning with Gumbel". A negative discount makes two players alternate.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tolman.core.spaces import Array
+from tolman.runtime.jit import jit
+
+PARENT, ACTION, VISITS = range(3)  # the columns of `counts`
+REWARD, RAW, TOTAL = range(3)  # of `numbers`: on the way in, the network's value, and all returns
+C_VISIT, C_SCALE = 50.0, 0.1  # of Gumbel MuZero's transform of Q values
+
+
+@dataclass(frozen=True)
+class Rules:
+    discount: float
+    simulations: int
+    c1: float = 1.25
+    c2: float = 19652.0
+    considered: int = 0  # above 0: Gumbel search, among this many actions at the root
+
+
+@jit
+def _edges(
+    children: Array, counts: Array, numbers: Array, node: int, discount: float, out: Array
+) -> None:
+    """Fill `out[0]` with each action's visits, and `out[1]` with its Q value."""
+    for action in range(children.shape[1]):
+        child = children[node, action]
+        out[0, action] = out[1, action] = 0.0
+        if child:
+            out[0, action] = counts[child, VISITS]
+            out[1, action] = (
+                numbers[child, REWARD] + discount * numbers[child, TOTAL] / out[0, action]
+            )
+
+
+@jit
+def _improved(prior: Array, raw: float, edges: Array) -> None:
+    """Fill `edges[2]` with the transformed Q values, completed by the mixed value (eq. 33)."""
+    visits = most = weight = weighted = 0.0
+    for a in range(len(prior)):
+        visits, most = visits + edges[0, a], max(most, edges[0, a])
+        if edges[0, a]:
+            weight, weighted = weight + prior[a], weighted + prior[a] * edges[1, a]
+    mixed = (raw + visits * weighted / max(weight, 1e-300)) / (1 + visits)
+    for a in range(len(prior)):
+        edges[2, a] = edges[1, a] if edges[0, a] else mixed
+    low, high = edges[2].min(), edges[2].max()
+    for a in range(len(prior)):
+        edges[2, a] = (C_VISIT + most) * C_SCALE * (edges[2, a] - low) / max(high - low, 1e-8)
+
+
+@jit
+def _choose(
+    prior: Array, raw: float, bounds: Array, rules: Array, gumbel: Array, due: int, edges: Array
+) -> int:
+    """`due` is the visits of the actions in the running at a Gumbel root, and otherwise -1."""
+    c1, c2, by_gumbel = rules[1], rules[2], rules[3] > 0
+    visits, total = edges[0].sum(), 0.0
+    if by_gumbel:
+        _improved(prior, raw, edges)
+        top = edges[2].max()
+        for a in range(len(prior)):
+            total += prior[a] * np.exp(edges[2, a] - top)
+    urge = np.sqrt(visits + 1) * (c1 + np.log((visits + 2 + c2) / c2))
+    best, chosen = -np.inf, 0
+    for a in range(len(prior)):
+        if not prior[a] or (due >= 0 and edges[0, a] != due):
+            continue
+        if due >= 0:  # algorithm 2
+            score = gumbel[a] + np.log(prior[a]) + edges[2, a]
+        elif by_gumbel:  # eq. 14
+            score = prior[a] * np.exp(edges[2, a] - top) / max(total, 1e-300) - edges[0, a] / (
+                1 + visits
+            )
+        else:  # eq. 2 and 5
+            score = prior[a] * urge / (1 + edges[0, a])
+            if edges[0, a] and bounds[1] > bounds[0]:
+                score += (edges[1, a] - bounds[0]) / (bounds[1] - bounds[0])
+        if score > best:
+            best, chosen = score, a
+    return chosen
+
+
+@jit
+def _descend(
+    children: Array,
+    counts: Array,
+    numbers: Array,
+    priors: Array,
+    bounds: Array,
+    rules: Array,
+    gumbel: Array,
+    due: Array,
+    new: int,
+) -> None:
+    """In each tree, follow the rules to an untried action, and hang node `new` there."""
+    edges = np.empty((3, priors.shape[2]))
+    for b in range(len(children)):
+        node = 0
+        while node != new:
+            _edges(children[b], counts[b], numbers[b], node, rules[0], edges)
+            wanted = due[b] if node == 0 else -1
+            action = _choose(
+                priors[b, node], numbers[b, node, RAW], bounds[b], rules, gumbel[b], wanted, edges
+            )
+            if not children[b, node, action]:
+                children[b, node, action] = new
+                counts[b, new, PARENT], counts[b, new, ACTION] = node, action
+            node = children[b, node, action]
+
+
+@jit
+def _back_up(
+    counts: Array,
+    numbers: Array,
+    bounds: Array,
+    discount: float,
+    new: int,
+    reward: Array,
+    value: Array,
+) -> None:
+    for b in range(len(counts)):
+        node, gain = new, float(value[b])
+        numbers[b, new, REWARD], numbers[b, new, RAW] = reward[b], gain
+        while True:
+            counts[b, node, VISITS] += 1
+            numbers[b, node, TOTAL] += gain
+            if not node:
+                break
+            q = (
+                numbers[b, node, REWARD]
+                + discount * numbers[b, node, TOTAL] / counts[b, node, VISITS]
+            )
+            bounds[b, 0], bounds[b, 1] = min(bounds[b, 0], q), max(bounds[b, 1], q)
+            node, gain = counts[b, node, PARENT], numbers[b, node, REWARD] + discount * gain
+
+
+@jit
+def _roots(children: Array, counts: Array, numbers: Array, priors: Array, discount: float) -> Array:
+    edges = np.empty((len(children), 3, priors.shape[2]))
+    for b in range(len(children)):
+        _edges(children[b], counts[b], numbers[b], 0, discount, edges[b])
+        _improved(priors[b, 0], numbers[b, 0, RAW], edges[b])
+    return edges
+
+
+@functools.cache
+def halving(considered: int, simulations: int) -> list[int]:
+    """Sequential halving: for each simulation, the visits that its action has had before."""
+    phases, left, visits = max(math.ceil(math.log2(considered)), 1), considered, 0
+    order: list[int] = []
+    while len(order) < simulations:
+        for _ in range(max(simulations // (phases * left), 1)):
+            order, visits = order + [visits] * left, visits + 1
+        left = max(left // 2, min(considered, 2))
+    return order[:simulations]
+
+
+# From states and action indices to the next states, the rewards, the priors and the values.
+Expand = Callable[[Array, Array], Sequence[Array]]
+
+
+class Forest:
+    def __init__(self, width: int, choices: int, state: int, rules: Rules) -> None:
+        nodes, self._rules = (width, rules.simulations + 1), rules
+        self._children, self._counts = (
+            np.zeros((*nodes, choices), np.int32),
+            np.zeros((*nodes, 3), np.int64),
+        )
+        self._numbers, self._priors = np.zeros((*nodes, 3)), np.zeros((*nodes, choices))
+        self._states, self._bounds = np.zeros((*nodes, state), np.float32), np.zeros((width, 2))
+
+    def search(
+        self, state: Array, prior: Array, value: Array, gumbel: Array, expand: Expand
+    ) -> tuple[Array, Array, Array]:
+        """The improved policy, the root's value, and scores whose highest is the action to take.
+
+        An action whose prior is 0 is never tried. `gumbel` matters only to a Gumbel search.
+        """
+        rules, rows = self._rules, np.arange(len(state))
+        trees = self._children, self._counts, self._numbers, self._priors
+        for array in trees[:3]:
+            array.fill(0)
+        self._states[:, 0], self._priors[:, 0], self._bounds[:] = state, prior, (np.inf, -np.inf)
+        _back_up(self._counts, self._numbers, self._bounds, rules.discount, 0, 0 * value, value)
+        settings = np.array([rules.discount, rules.c1, rules.c2, rules.considered], float)
+        due = np.full((rules.simulations, len(state)), -1)
+        for row, legal in enumerate(
+            np.count_nonzero(prior, 1).tolist() if rules.considered else ()
+        ):
+            due[:, row] = halving(max(min(rules.considered, legal), 1), rules.simulations)
+        for new in range(1, rules.simulations + 1):
+            _descend(*trees, self._bounds, settings, gumbel, due[new - 1], new)
+            parents, actions = self._counts[:, new, PARENT], self._counts[:, new, ACTION]
+            self._states[:, new], reward, self._priors[:, new], value = expand(
+                self._states[rows, parents], actions
+            )
+            _back_up(self._counts, self._numbers, self._bounds, rules.discount, new, reward, value)
+        visits, _, transformed = _roots(*trees, rules.discount).transpose(1, 0, 2)
+        value = self._numbers[:, 0, TOTAL] / self._counts[:, 0, VISITS]
+        if not rules.considered:
+            return visits / rules.simulations, value, visits + prior / 2  # ties go by the prior
+        logits = np.log(prior, out=np.full(prior.shape, -np.inf), where=prior > 0) + transformed
+        policy = np.exp(logits - logits.max(1, keepdims=True))
+        scores = np.where(visits == visits.max(1, keepdims=True), gumbel + logits, -np.inf)
+        return policy / policy.sum(1, keepdims=True), value, scores

@@ -1,0 +1,1 @@
+"""Actors on Ray. Nothing here is imported unless a run has `actors`."""

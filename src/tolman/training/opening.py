@@ -1,0 +1,122 @@
+"""Open what a run learns from: its environment, its data set, or both."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from typing import Any
+
+from tolman.core import layers
+from tolman.core.config import AlgoConfig, Config
+from tolman.core.errors import UsageError
+from tolman.core.references import UNITY
+from tolman.core.spec import AGENT, Spec
+from tolman.core.streams import Actions, Env, Step
+from tolman.datasets.dataset import Dataset
+from tolman.datasets.reading import read_dataset
+from tolman.envs.seats import Seats
+from tolman.envs.slab import NoteKeys
+from tolman.envs.source import Source
+from tolman.envs.steadiness import RATES
+from tolman.envs.turns import Turns
+from tolman.envs.unity.source import UnitySource
+from tolman.training.assembly import Model
+from tolman.training.display import Display, warn
+from tolman.training.offline import NoSource
+
+
+class Outline(Env):
+    """An environment's form, for a learner that does not step it."""
+
+    def __init__(
+        self, specs: Mapping[str, Spec], streams: int = 1, like: Env | None = None
+    ) -> None:
+        self.specs, self.streams = specs, streams
+        self._widths = {role: like.width(role) if like else 1 for role in specs}  # in one copy
+        if like is not None:
+            self.pausable, self.is_game, self.notes = like.pausable, like.is_game, like.notes
+
+    def width(self, role: str) -> int:
+        return self.streams * self._widths[role]
+
+    def reset(self, seed: int) -> Mapping[str, Step]:
+        return {}
+
+    def step(self, actions: Actions) -> Mapping[str, Step]:
+        return {}
+
+
+def source_of(config: Config[AlgoConfig], live: Any = None) -> Source:
+    last = dict.fromkeys([*config.log.info, *(RATES if config.env.steadiness else ())])
+    notes = NoteKeys(tuple(last), config.log.info_sum)
+    if config.env.id is None:
+        return NoSource(config.env, notes)
+    if config.env.id.startswith(UNITY):
+        return UnitySource(config.env, config.unity, notes, config.algo.joint)
+    return Source(config.env, notes, live, config.algo.joint)
+
+
+def training_env(config: Config[AlgoConfig], source: Source) -> Env:
+    run = config.run
+    env = source.for_training(run.envs, run.workers, run.seed, warn)
+    if not (config.algo.whole_games and isinstance(env, Seats) and env.cast.turn_based):
+        return env
+    try:
+        return Turns(env)
+    except UsageError:
+        env.close()
+        raise
+
+
+def _only_spec(env: Env) -> Spec:
+    if list(env.specs) != [AGENT] or env.specs[AGENT].names:
+        raise UsageError("A data set holds one agent's episodes, and this environment has several.")
+    return env.specs[AGENT]
+
+
+def _dataset(config: Config[AlgoConfig], env: Spec | None, display: Display) -> Dataset:
+    dataset = read_dataset(str(config.run.dataset), config.data, env)
+    for note in dataset.notes:
+        warn(note)
+    display.say(
+        f"Data: {len(dataset.rewards):,} steps in {len(dataset.lengths):,} episodes, "
+        f"mean return {dataset.mean_return:.6g}"
+    )
+    return dataset
+
+
+def _outline(config: Config[AlgoConfig], source: Source) -> Env:
+    """That of the actors' copies, from one of them."""
+    with closing(training_env(layers.replace(config, {"envs": 1}), source)) as one:
+        if not source.repeatable or one.streams != 1:
+            raise UsageError(
+                "Actors make their own copies, so they need a name or a maker of a single one."
+            )
+        return Outline(one.specs, config.run.envs, one)
+
+
+def open_inputs(
+    config: Config[AlgoConfig],
+    source: Source,
+    display: Display,
+    trained: Model | None,
+    stack: ExitStack,
+) -> tuple[Env, Dataset | None]:
+    """The data set is not read if a checkpoint of `trained` holds its rows."""
+    run = config.run
+    reads = run.dataset is not None and (trained is None or not config.checkpoint.replay)
+    if not config.offline:
+        env = (_outline if run.actors else training_env)(config, source)
+        stack.callback(env.close)
+        spec = _only_spec(env) if run.dataset or config.data.save else None
+        return env, _dataset(config, spec, display) if reads else None
+    spec = trained.specs[AGENT] if trained else None
+    if spec is None and source.repeatable:
+        with closing(source.for_evaluation(1, config.eval.max_steps)) as env:
+            spec = _only_spec(env)
+    dataset = _dataset(config, spec, display) if reads else None
+    if spec is None:
+        assert dataset is not None
+        spec = dataclasses.replace(dataset.spec, masked=dataset.spec.masked and config.env.masks)
+    return Outline({AGENT: spec}), dataset
