@@ -5,6 +5,7 @@ import dataclasses
 from tests.algorithms.oracles import (
     actor_critic,
     distributional,
+    model_based,
     offline,
     policy_gradient,
     q_learning,
@@ -37,6 +38,21 @@ SHORT = {"algo.unroll": 2, "algo.n_step": 3, "algo.latent": 8, "algo.support": 4
 SHARP = {"explore.temperature_end": 0.05, "explore.fraction": 0.3, "replay.capacity": 400}
 PLANS = {"export": "It plans as it acts."}
 PLANNER = PLANS | {"next mask": "It bootstraps from a value network, which reads no mask."}
+ENSEMBLE = {"algo.members": 3, "algo.model_hidden": (32,), "algo.updates_per_round": 1}
+AHEAD, BLIND = {"algo.horizon": 2}, {"explore.sigma_start": 1, "explore.sigma_end": 0.5}
+BRANCHES = {"algo.horizon_start": 2, "algo.real_share": 0.3}
+FEED_FORWARD = {"acting": "It has no memory."}
+WORLD = {"algo.deterministic": 16, "algo.stochastic": 4, "algo.model_hidden": 16}
+WORLD |= {"algo.horizon": 3, "net.sequence": 3}
+PLANS_SMALL = {"algo.candidates": 16, "algo.elites": 3, "algo.iterations": 2}
+FREE, CLASSES, BINS = (
+    {"algo.free_nats": 0.3},
+    {"algo.classes": 4},
+    {"algo.bins": 21, "algo.reach": 3},
+)
+DREAMING = {"algo.batch_size": 48}
+BELIEVES = {"acting": "Its memory is its model's state, which tests/model_based checks."}
+BELIEVES |= {"next mask": "It bootstraps from imagined states, whose masks it predicts."}
 
 
 def either(discrete, continuous):
@@ -119,6 +135,55 @@ CONTRACTS = {
             SHORT | {"algo.samples": 3},
             {"algo.cmpo_coef": 0.7},
             {"replay.capacity": 400},
+        ),
+        Contract(
+            "mve",
+            model_based.mve,
+            ENSEMBLE | AHEAD,
+            {},
+            BLIND | {"algo.model_lr": 0.01},
+            FEED_FORWARD,
+        ),
+        Contract(
+            "steve",
+            model_based.steve,
+            ENSEMBLE | AHEAD,
+            {},
+            BLIND | {"algo.model_lr": 0.01},
+            FEED_FORWARD,
+        ),
+        Contract(
+            "mbpo",
+            model_based.mbpo,
+            ENSEMBLE | {"algo.elites": 2, "algo.horizon_end": 2},
+            BRANCHES,
+            FIXED_COLD | {"algo.model_lr": 0.01, "algo.model_every": 1},
+            FEED_FORWARD,
+        ),
+        Contract(
+            "planet",
+            model_based.planet,
+            WORLD | PLANS_SMALL,
+            FREE,
+            {"algo.horizon": 6},
+            BELIEVES | PLANS | NO_CRITIC,
+        ),
+        Contract("dreamer", model_based.dreamer, WORLD, FREE | ENTROPY, DREAMING, BELIEVES),
+        Contract(
+            "dreamerv2",
+            model_based.dreamer_v2,
+            WORLD | CLASSES,
+            {"algo.kl_scale": 0.6},
+            DREAMING | {"algo.target_every": 24},
+            BELIEVES,
+        ),
+        Contract(
+            "dreamerv3",
+            model_based.dreamer_v3,
+            WORLD | CLASSES | BINS,
+            FREE | ENTROPY,
+            DREAMING,
+            BELIEVES,
         ),
     )
 }

@@ -31,6 +31,7 @@ class Moment:
     inputs: Tensors
     state: Tensor | None
     mask: Tensor | None
+    memory: Tensors  # all of the policy's, from before this step
 
     def features(self, torso: Torso) -> Tensor:
         return torso(self.inputs, self.state)[0]
@@ -106,7 +107,7 @@ class Policy(nn.Module):
                 kept[leaf.name] = frames[leaf.name].narrow(axis, 1, self.stack - 1)
                 kept["started"] = torch.ones_like(memory["started"])
         inputs = self.perception(frames, memory[PREVIOUS_ACTION] if self.sees_previous else None)
-        return Moment(inputs, memory.get(RECURRENT), seen.get("mask")), kept
+        return Moment(inputs, memory.get(RECURRENT), seen.get("mask"), memory), kept
 
     def forward(
         self, seen: Tensors, memory: Tensors, noise: Noise | None, uniform: bool = False

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from tolman.acting.policy import Moment
+from tolman.algorithms.foresight import Foresight
 from tolman.algorithms.member import C, Member, Setup
 from tolman.core.config import AlgoConfig, OffPolicyConfig
 from tolman.core.errors import UsageError
@@ -49,6 +50,8 @@ class Algorithm(Member[C], ABC):
     defaults: ClassVar[Mapping[str, Any]] = {}  # for other sections, as in a config file
     action_kinds: ClassVar[tuple[str, ...]] = ANY_ACTION  # unless the registry lists them
     cooperative: ClassVar[bool] = False  # whether all the agents of a game must be one team
+    needs_vectors: ClassVar[bool] = False  # whether it refuses images, scans and sets
+    own_memory: ClassVar[bool] = False  # whether its model decides what is remembered
     prepares_each_epoch = False  # on-policy: call `prepare` again as the networks change
     warms_up_at_random = True  # off-policy; if not, by its own policy, whose extras it needs
     revises_every = 0  # off-policy: updates between calls of `revise`; 0: never
@@ -125,6 +128,10 @@ class Algorithm(Member[C], ABC):
     def revise(self, batch: Batch, noise: Noise) -> dict[str, Tensor]:
         """Off-policy: fresh `[B, ...]` extras for stored rows. Never compiled."""
         return {}
+
+    def foresee(self, batch: Batch) -> Foresight | None:
+        """With a model of observations: what it expects along the batch's actions."""
+        return None
 
     def after_epoch(self, last: bool) -> bool:
         """On-policy: whether more epochs may follow on this rollout."""

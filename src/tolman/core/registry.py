@@ -31,11 +31,12 @@ class Entry:
     actions: tuple[str, ...] | None = None  # None: as the class's own `actions` says
     settings: Mapping[str, Any] = field(default_factory=dict)
     aliases: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ("images", "masks", "memory")
     continuous: str | None = None  # the class for continuous actions, where the maths differs
 
     @property
     def supports(self) -> list[str]:
-        return [*self.actions, "images", "masks", "memory"] if self.actions else []
+        return [*self.actions, *self.inputs] if self.actions else []
 
 
 def _built_in(name: str, place: str, summary: str, actions: tuple[str, ...], **more: Any) -> Entry:
@@ -60,6 +61,10 @@ def _for_teams(
 ) -> Entry:
     implied = {"env.multi_agent": True} | {f"algo.{key}": x for key, x in settings.items()}
     return _built_in(name, f"multi_agent.{place}", summary, actions, settings=implied)
+
+
+def _on_model(name: str, place: str, summary: str, actions: tuple[str, ...], **more: Any) -> Entry:
+    return _built_in(name, f"model_based.{place}", summary, actions, **more)
 
 
 def _offline(name: str, place: str, summary: str, actions: tuple[str, ...]) -> Entry:
@@ -158,6 +163,15 @@ BUILT_IN = (
         settings=_GUMBEL,
     ),
     _built_in("muesli", "search.muesli:Muesli", "MuZero's model without its search", ANY_ACTION),
+    _on_model("mve", "mve:MVE", "Value expansion in a learned ensemble", CONTINUOUS, inputs=()),
+    _on_model(
+        "steve", "steve:STEVE", "Value expansion, weighted by its certainty", CONTINUOUS, inputs=()
+    ),
+    _on_model("mbpo", "mbpo:MBPO", "SAC on short model rollouts", CONTINUOUS, inputs=()),
+    _on_model("planet", "planet:PlaNet", "Planning in a recurrent world model", CONTINUOUS),
+    _on_model("dreamer", "dreamer:Dreamer", "An actor that learns in a world model", BOUNDED),
+    _on_model("dreamerv2", "dreamer_v2:DreamerV2", "Dreamer with categorical latents", BOUNDED),
+    _on_model("dreamerv3", "dreamer_v3:DreamerV3", "Dreamer for rewards of any scale", BOUNDED),
 )
 
 

@@ -21,6 +21,7 @@ class Batch:
     discount: Tensor  # gamma to the number of steps summed, or 0 before a terminal
     trace: Tensor  # 0 where the next cell does not continue this one
     valid: Tensor  # 0 in padding, and on an episode's final observation
+    ids: Tensor  # of the rows in their store
     extras: dict[str, Tensor]  # what the policy and `Algorithm.prepare` stored with each action
     weight: Tensor | None  # [B], importance weights of prioritised replay
 

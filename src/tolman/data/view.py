@@ -130,6 +130,7 @@ class View:
             discount=discount,
             trace=trace,
             valid=valid,
+            ids=tensors["#cells"][links.ID],
             extras={name: tensors[name] for name in self._extras},
             weight=tensors["#weight"] if weighted else None,
             seen=seen,

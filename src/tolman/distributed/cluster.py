@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import os
+import secrets
 import signal
 import site
 import socket
@@ -27,6 +28,7 @@ _LOCAL = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # actors choose their own device
 }
+_TOKEN = secrets.token_hex(32)  # keeps other users of this machine out; Ray reads it only once
 HOMES = ("HOME", "USERPROFILE")
 OBJECT_BYTES = 2**29  # rows pass through the store, and never stay
 
@@ -53,6 +55,8 @@ def loopback_only(home: Path) -> Iterator[Any]:
     its home folder has a cluster config. So it gets a home of its own, with an empty one.
     """
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    (home / ".ray").mkdir(exist_ok=True)
+    (home / ".ray" / "auth_token").write_text(_TOKEN)
     moved = dict.fromkeys(HOMES, str(home)) | {"PYTHONUSERBASE": site.getuserbase()}
     with _environment(_LOCAL | moved):
         ray = import_extra("ray", "ray", "--actors")

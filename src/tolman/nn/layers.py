@@ -97,6 +97,13 @@ class MLP(nn.Module):
         x = x.reshape(-1, x.shape[-1])
         if self.members:
             x, lead = x.expand(self.members, -1, -1), torch.Size((self.members, *lead))
+        return self._layers(x, lead)
+
+    def each(self, x: Tensor) -> Tensor:
+        """Each member on its own inputs, which are `[members, ..., in]`."""
+        return self._layers(x.reshape(self.members, -1, x.shape[-1]), x.shape[:-1])
+
+    def _layers(self, x: Tensor, lead: torch.Size) -> Tensor:
         norms = self.norms
         for index, layer in enumerate(self.hidden):
             x = layer(x if norms is None else norms[index](x))

@@ -37,9 +37,10 @@ class Staging:
     def upload(self) -> None:
         if self._remote:
             for name, tensor in self.tensors.items():
-                tensor.copy_(self._host[name].to(tensor.dtype))
+                # CUDA has read pageable memory by the time this returns, so it may be rewritten.
+                tensor.copy_(self._host[name].to(tensor.dtype), non_blocking=tensor.is_cuda)
 
     def download(self) -> None:
         if self._remote:
             for name, tensor in self.tensors.items():
-                self._host[name].copy_(tensor.cpu())
+                self._host[name].copy_(tensor if tensor.is_cuda else tensor.cpu())

@@ -16,8 +16,8 @@ from tolman.core.errors import UsageError
 from tolman.core.layers import Settings
 from tolman.data.links import ACTED, VALID
 from tolman.data.view import RECURRENT
-from tolman.testing.probes import Fork, mixed_observations
-from tolman.testing.subject import HISTORY, MEMORY, STEPS, Subject
+from tolman.testing.probes import Fork
+from tolman.testing.subject import HISTORY, STEPS, Subject
 from tolman.testing.team_probes import ForkTeam
 from tolman.training import weights
 from tolman.training.callbacks import Callback, Run
@@ -28,7 +28,7 @@ VALUE_TOLERANCE = 0.2
 def check_spaces(subject: Subject) -> None:
     """Each declared kind of action trains, and any other is refused with those that would fit."""
     for kind in registry.ANY_ACTION:
-        env = subject.noisy(kind, mixed_observations() if kind == subject.hardest_kind else None)
+        env = subject.noisy(kind, subject.observations() if kind == subject.hardest_kind else None)
         try:
             agent = subject.train(env, {"steps": 48})
         except UsageError as error:
@@ -64,7 +64,7 @@ def assert_same_weights(first: Agent, second: Agent) -> None:
 def check_resume(subject: Subject, changes: Settings | None = None) -> None:
     """Stopping, loading and going on gives the same bits; so does evaluating along the way."""
     env = subject.noisy(subject.hardest_kind)
-    for memory in ({}, MEMORY | HISTORY):
+    for memory in ({}, subject.memory | HISTORY):
         common = memory | {"steps": 2 * STEPS, "log.every": 2} | (changes or {})
         whole = subject.train(env, common)
         evaluated = common | {"eval.every": 40, "eval.episodes": 2}
@@ -78,9 +78,9 @@ def check_resume(subject: Subject, changes: Settings | None = None) -> None:
 
 def check_acting(subject: Subject) -> None:
     """The recurrent state that acting stored, step by step, is what unrolling a batch gives."""
-    env = subject.noisy(subject.hardest_kind, mixed_observations())
+    env = subject.noisy(subject.hardest_kind, subject.observations())
     for cell in ("gru", "lstm"):
-        with subject.bench(env, MEMORY | HISTORY | {"net.memory": cell}) as bench:
+        with subject.bench(env, subject.memory | HISTORY | {"net.memory": cell}) as bench:
             bench.disturb()
             bench.collect(24)
             algorithm, store, view = bench.algorithm, bench.learner.store, bench.every_row()
@@ -100,8 +100,8 @@ def check_acting(subject: Subject) -> None:
 
 def check_export(subject: Subject) -> None:
     """`export` itself runs the file beside the agent, and raises if they differ."""
-    env = subject.noisy(subject.hardest_kind, mixed_observations())
-    agent = subject.train(env, MEMORY | HISTORY | {"steps": 48})
+    env = subject.noisy(subject.hardest_kind, subject.observations())
+    agent = subject.train(env, subject.memory | HISTORY | {"steps": 48})
     agent.export(subject.folder / "policy.onnx")
     assert len(list(subject.folder.glob("policy*.onnx"))) == len(agent._model.policies)
 

@@ -24,7 +24,7 @@ from tolman.core.spaces import Space
 from tolman.data.view import View
 from tolman.envs.naming import name_env
 from tolman.runtime import state
-from tolman.testing.probes import Noisy, action_space
+from tolman.testing.probes import Noisy, action_space, mixed_observations
 from tolman.testing.team_probes import NoisyTeam
 from tolman.training import launch, settings
 from tolman.training.display import Display
@@ -70,6 +70,15 @@ class Subject:
     @property
     def offline(self) -> bool:
         return issubclass(self._found[1].Config, OfflineConfig)
+
+    @property
+    def memory(self) -> Settings:
+        return {"net.sequence": 4} if self._found[1].own_memory else MEMORY
+
+    def observations(self) -> Space:
+        """The most awkward ones that it takes."""
+        mixed: Any = mixed_observations()
+        return mixed["rest"] if self._found[1].needs_vectors else mixed
 
     @property
     def joint(self) -> bool:

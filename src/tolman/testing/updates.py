@@ -17,8 +17,7 @@ from tolman.runtime import state
 from tolman.runtime.fast import Runtime, trace_with_noise
 from tolman.runtime.noise import Noise
 from tolman.testing.capture import Capture, capture
-from tolman.testing.probes import mixed_observations
-from tolman.testing.subject import HISTORY, MEMORY, Bench, Subject
+from tolman.testing.subject import HISTORY, Bench, Subject
 from tolman.training.feed import Metrics, ViewFeed
 
 STEPS = 32
@@ -32,7 +31,9 @@ def _warm(bench: Bench) -> None:
 
 def check_gradients(subject: Subject) -> None:
     """Each loss reaches all its own parameters, and targets follow theirs without any gradient."""
-    with subject.bench(subject.noisy(subject.hardest_kind, mixed_observations()), MEMORY) as bench:
+    with subject.bench(
+        subject.noisy(subject.hardest_kind, subject.observations()), subject.memory
+    ) as bench:
         algorithm = bench.algorithm
         pairs = algorithm.targets.pairs
         for online, target in pairs:
@@ -85,7 +86,7 @@ def _spoil_padding(batch: Batch, members: Iterable[Member[Any]]) -> None:
 
 def check_masking(subject: Subject) -> None:
     """Padding counts for nothing, and an illegal action is never chosen or bootstrapped from."""
-    for memory in ({}, MEMORY):
+    for memory in ({}, subject.memory):
         with subject.bench(subject.noisy(subject.hardest_kind), memory) as bench:
             _warm(bench)
             clean, spoiled = bench.every_row().batch(), bench.every_row().batch()
@@ -148,8 +149,8 @@ class _Comparison:
 
 def check_trace(subject: Subject, compiled: bool = False, device: str = "cpu") -> None:
     """The update traces, and its trace, or the compiled trace, does what the eager update does."""
-    env = subject.noisy(subject.hardest_kind, mixed_observations())
-    settings = MEMORY | HISTORY | {"device": device, "algo.optimizer_eps": 1e-3}
+    env = subject.noisy(subject.hardest_kind, subject.observations())
+    settings = subject.memory | HISTORY | {"device": device, "algo.optimizer_eps": 1e-3}
     if compiled:  # the time to compile grows with the steps that are unrolled
         settings |= {"net.sequence": 2, "net.burn_in": int(subject.off_policy)}
     with subject.bench(env, settings) as bench:

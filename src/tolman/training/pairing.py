@@ -39,6 +39,8 @@ def check(recipe: Recipe, setups: Mapping[str, Setup[Any]]) -> None:
             raise refusal(f"needs finite action bounds, and {unbounded} has none")
         if lacking:
             raise refusal(f"cannot take the {min(lacking)} actions of {setup.spec.action_space}")
+    if recipe.algorithm.own_memory and config.net.memory != "none":
+        raise UsageError(f"{name} models the state itself, so net.memory cannot apply.")
     if config.explore.pool and (config.algo.joint or len(cast.teams) < 2):
         raise UsageError("explore.pool needs independent learners, and two teams or more.")
     if config.algo.joint and config.explore.curiosity:
@@ -54,6 +56,8 @@ def check_parts(recipe: Recipe, algorithm: Algorithm[Any]) -> None:
         changed = getattr(config.explore, field) != getattr(ExploreConfig, field)
         if changed and field not in algorithm.policy.chooser.settings:
             raise UsageError(f"{name} explores in another way, so explore.{field} cannot apply.")
+    if algorithm.needs_vectors and any(True for _ in algorithm.torso.parameters()):
+        raise UsageError(f"{name} needs vector observations. For images, use a Dreamer.")
     if config.run.dataset and (extras := ", ".join(algorithm.policy.chooser.extra_shapes)):
         raise UsageError(f"{name} stores {extras} with each action, which a data set lacks.")
     if config.net.noisy and "log_prob" in algorithm.policy.stored_columns:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from tolman.acting.collector import Collector
@@ -18,7 +19,9 @@ from tolman.data.store import Store
 from tolman.datasets.dataset import Dataset
 from tolman.envs.seats import Seats
 from tolman.runtime.fast import Runtime
+from tolman.storage import files
 from tolman.training.assembly import Model
+from tolman.training.foreseeing import Foreseer
 from tolman.training.learner import Learner
 from tolman.training.opponents import Pool
 from tolman.training.relay import Relay
@@ -93,6 +96,11 @@ class Session:
         seed = model.config.run.seed
         self.collector = relay(stores) or Collector(env, policies, runtime, seed, stores)
         self.record = Record()
+        self._foreseers = {
+            role: Foreseer(algorithm, self.learners[role])
+            for role, algorithm in self.algorithms.items()
+            if type(algorithm).foresee is not Algorithm.foresee
+        }
         self._env = env
 
     @property
@@ -125,5 +133,12 @@ class Session:
             metrics |= self.collector.take_metrics()
         for role, learner in self.learners.items():
             prefix = f"{role}." if len(self.learners) > 1 else ""
-            metrics |= {prefix + name: value for name, value in learner.metrics.take().items()}
+            own = learner.metrics.take()
+            own |= self._foreseers[role].errors() if role in self._foreseers else {}
+            metrics |= {prefix + name: value for name, value in own.items()}
         return metrics
+
+    def draw_imagined(self, folder: Path) -> None:
+        for role, foreseer in self._foreseers.items():
+            suffix = f".{files.safe_name(role)}" * (len(self.learners) > 1)
+            foreseer.draw(folder / f"imagined{suffix}.png")

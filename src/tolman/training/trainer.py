@@ -76,6 +76,7 @@ class Trainer:
             raise
         self.save()
         self._look()
+        self.session.draw_imagined(self.run.folder)
 
     def _interrupt(self, number: int) -> None:
         self.interrupted, self.look_at = True, 0.0

@@ -1,0 +1,1 @@
+"""Algorithms that learn a model of what will be observed, to need fewer real steps."""

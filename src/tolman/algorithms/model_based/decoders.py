@@ -1,0 +1,33 @@
+"""From a world model's state back to the inputs that its encoders read."""
+
+from __future__ import annotations
+
+import math
+
+from torch import Tensor, nn
+
+from tolman.core.config import NetConfig
+from tolman.nn.layers import MLP
+
+DENSE_UP_TO = 4096  # values; a larger image is drawn by transposed convolutions
+CHANNELS = 32
+
+
+class Decoder(nn.Module):
+    def __init__(self, state: int, shape: tuple[int, ...], net: NetConfig) -> None:
+        super().__init__()
+        self.shape = self.seed = shape
+        self.stack = nn.Sequential()
+        if len(shape) == 3 and math.prod(shape) > DENSE_UP_TO:
+            doublings = max(math.ceil(math.log2(max(shape[1:]) / 8)), 1)
+            self.seed = (CHANNELS, *(math.ceil(side / 2**doublings) for side in shape[1:]))
+            for left in reversed(range(doublings)):
+                grow = nn.ConvTranspose2d(CHANNELS, CHANNELS if left else shape[0], 4, 2, 1)
+                self.stack.extend([nn.SiLU(), grow])
+        self.mlp = MLP(state, math.prod(self.seed), net)
+
+    def forward(self, state: Tensor) -> Tensor:
+        x = self.mlp(state).view(-1, *self.seed)
+        if self.stack:
+            x = self.stack(x)[..., : self.shape[1], : self.shape[2]]
+        return x.reshape(*state.shape[:-1], *self.shape)

@@ -1,0 +1,121 @@
+"""DreamerV3. Hafner et al. 2023, arXiv:2301.04104v1."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from torch import Tensor
+
+from tolman.acting.policy import Moment
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.foresight import Foresight
+from tolman.algorithms.model_based.believing import ActInLatent
+from tolman.algorithms.model_based.dreams import NO_NOISE, DreamConfig, dream
+from tolman.algorithms.model_based.latents import CategoricalLatent, balanced_kl
+from tolman.algorithms.model_based.world import DEFAULTS, WorldModel
+from tolman.core.config import Tau
+from tolman.core.schema import Fraction, NonNegative, Positive, Range, Width
+from tolman.data.batch import Batch
+from tolman.nn.actors import Actor
+from tolman.nn.layers import MLP
+from tolman.nn.two_hot import TwoHot
+from tolman.runtime.noise import Noise
+
+PERCENTILES, SCALE_DECAY = (0.05, 0.95), 0.99
+
+
+@dataclass(frozen=True, kw_only=True)
+class DreamerV3Config(DreamConfig):
+    stochastic: Width = 8
+    entropy_coef: NonNegative = 3e-4
+    tau: Tau = 0.02
+    classes: Width = 8
+    """Values that each random variable can take."""
+    uniform_mix: Fraction = 0.01
+    """Share of each of their distributions that is uniform."""
+    free_nats: NonNegative = 1.0
+    """KL divergence below which it costs nothing."""
+    dynamics_weight: NonNegative = 0.5
+    """Weight of that divergence in training the prior."""
+    representation_weight: NonNegative = 0.1
+    """Its weight in training the posterior."""
+    bins: Annotated[int, Range(3, 4096)] = 63
+    """Bins of the reward's and the value's distribution."""
+    reach: Positive = 10.0
+    """Largest size of a reward or value, after symlog."""
+
+
+class DreamerV3(Algorithm[DreamerV3Config]):
+    Config = DreamerV3Config
+    defaults = DEFAULTS | NO_NOISE | {"net.layer_norm": True}
+    own_memory = True
+
+    def __init__(self, setup: Setup[DreamerV3Config]) -> None:
+        super().__init__(setup)
+        config = self.config
+        self.scale = TwoHot(config.reach, config.bins, logarithmic=True)
+        latent = CategoricalLatent(config.stochastic, config.classes, config.uniform_mix)
+        self.world = WorldModel(self, latent, self.scale)
+        self.actor = Actor(self.world.size, self.actions, self.net, squashed=True)
+        self.critic = MLP(self.world.size, config.bins, self.net, gain=0.01)
+        self.slow_critic = self.targets.track(self.critic)
+        self.model_optimizer = self.optimizer("model", self.torso, self.world)
+        self.actor_optimizer = self.optimizer(
+            "actor", self.actor, lr=config.lr * config.actor_lr_scale
+        )
+        self.critic_optimizer = self.optimizer("critic", self.critic)
+        self.return_range = torch.zeros((), device=setup.device)
+        self.chooser = ActInLatent(self.world, self.actor, setup)
+        self.policy = self.act_with(self.chooser)
+
+    @torch.no_grad()
+    def _spread(self, batch: Batch, returns: Tensor) -> Tensor:
+        """Equation 12: a moving mean of the range between two percentiles, and at least 1."""
+        counted = (batch.valid * batch.valid[:1]).expand_as(returns) > 0
+        ordered = torch.where(counted, returns, returns.amax()).flatten().sort().values
+        places = torch.stack([share * (counted.sum() - 1).clamp(min=0) for share in PERCENTILES])
+        low, high = ordered.gather(0, places.long()).unbind()
+        spread = self.return_range.lerp(high - low, 1 - SCALE_DECAY)
+        if not self.actor_optimizer.paused:
+            self.return_range.copy_(spread)
+        return spread.clamp(min=1)
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        config, world, scale = self.config, self.world, self.scale
+        belief = world.believe(batch, self.torso.window(batch), noise)
+        losses, kls = (
+            world.losses(batch, belief),
+            balanced_kl(world.latent, belief.posterior, belief.prior),
+        )
+        dynamics, representation = (
+            belief.mean(kl.clamp(min=config.free_nats)) for kl in kls
+        )  # eq. 5
+        kl = config.dynamics_weight * dynamics + config.representation_weight * representation
+        self.model_optimizer.step(sum(losses.values(), kl))  # eq. 4
+
+        dreamt = dream(world, self.actor, batch, belief, noise)
+        logits = self.critic(dreamt.states)
+        values = scale(logits)
+        returns = dreamt.returns(values, config.td_lambda)  # eq. 7
+        advantage = (returns - values[:-1]) / self._spread(batch, returns)
+        gain = dreamt.choice_log_prob * advantage.detach()  # eq. 11
+        gain = gain + advantage if self.actions.continuous else gain
+        self.actor_optimizer.step(-dreamt.mean(batch, gain + config.entropy_coef * dreamt.entropy))
+        states = dreamt.states[:-1].detach()
+        logits = self.critic(states) if self.actions.continuous else logits[:-1]
+        targets = torch.stack([returns, scale(self.slow_critic(states))])
+        self.critic_optimizer.step(dreamt.mean(batch, scale.loss(logits, targets).sum(0)))  # eq. 10
+        self.targets.blend()
+        self.log(**losses, kl=belief.mean(kls[0]), value=batch.mean(returns[0]))
+        self.log(entropy=batch.mean(dreamt.entropy[0]))
+
+    def values(self, moment: Moment, target: bool) -> Tensor:
+        def value(critic: MLP, features: Tensor) -> Tensor:
+            return self.scale(critic(self.chooser.state(features, moment.memory)))
+
+        return self.read(self.critic, moment, target, value)
+
+    def foresee(self, batch: Batch) -> Foresight:
+        return self.world.foresee(batch, self.torso)

@@ -1,0 +1,102 @@
+"""A probabilistic ensemble of next state, reward and termination. Chua et al. 2018."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import torch
+from torch import Tensor, nn
+
+from tolman.algorithms.actor_critic.settings import ActorCriticConfig
+from tolman.algorithms.base import Algorithm
+from tolman.algorithms.foresight import Foresight
+from tolman.core.config import BatchSize, NetConfig
+from tolman.core.errors import UsageError
+from tolman.core.schema import Count, NonNegative, Range, Width
+from tolman.data.batch import Batch
+from tolman.nn.layers import MLP
+from tolman.nn.optimizer import Optimizer
+from tolman.nn.torso import Features, Torso
+
+DEFAULTS = {"steps": 10_000, "net": {"hidden": (128, 128)}}
+LOG_VARIANCE = (-10.0, 2.0)
+HELD_OUT = 11  # one row in this many
+ERROR_DECAY = 0.95
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnsembleConfig(ActorCriticConfig):
+    batch_size: BatchSize = 128
+    updates_per_round: Count = 4
+    members: Annotated[int, Range(2, 64)] = 5
+    """Networks in the model."""
+    model_hidden: tuple[Width, ...] = (128, 128)
+    """Widths of the model's hidden layers."""
+    model_lr: NonNegative = 2e-3
+    """Learning rate of the model."""
+
+
+@dataclass
+class Prediction:
+    """`[members, ...]`. The mean and the spread are of the next state, followed by the reward."""
+
+    mean: Tensor
+    log_std: Tensor
+    end_logit: Tensor
+
+    @property
+    def goes_on(self) -> Tensor:
+        return (-self.end_logit).sigmoid()
+
+
+class Ensemble(nn.Module):
+    """It works on the features that the actor and the critics read."""
+
+    held_out_error: Tensor  # of each member, as a moving mean
+
+    def __init__(self, algorithm: Algorithm[Any]) -> None:
+        super().__init__()
+        config, size = algorithm.config, algorithm.torso.size
+        if config.n_step > 1:
+            raise UsageError("The model learns from single steps, so algo.n_step must be 1.")
+        net = NetConfig(hidden=config.model_hidden, activation="silu")
+        self.size, self._log = size, algorithm.log
+        self.mlp = MLP(size + algorithm.actions.size, 2 * size + 3, net, 0.1, config.members)
+        self.register_buffer("held_out_error", torch.zeros(config.members))
+
+    def each(self, states: Tensor, actions: Tensor) -> Prediction:
+        """Each member on its own `[members, ...]` states."""
+        out = self.mlp.each(torch.cat([states, actions], -1))
+        change, raw, end = out.split([self.size + 1, self.size + 1, 1], -1)
+        low, high = LOG_VARIANCE
+        log_variance = low + (high - low) * raw.sigmoid()
+        return Prediction(change + nn.functional.pad(states, (0, 1)), log_variance / 2, end[..., 0])
+
+    def forward(self, state: Tensor, action: Tensor) -> Prediction:
+        members = self.mlp.members
+        return self.each(state.expand(members, *state.shape), action.expand(members, *action.shape))
+
+    def fit(self, batch: Batch, features: Features, optimizer: Optimizer) -> None:
+        """Maximum likelihood, on all the rows but those that are held out to compare members."""
+        predicted = self(features.now, batch.action)
+        outcome = torch.cat([features.next, batch.reward.unsqueeze(-1)], -1)
+        errors = (predicted.mean - outcome).square()
+        surprise = (errors * (-2 * predicted.log_std).exp() / 2 + predicted.log_std).mean(-1)
+        logit, ended = predicted.end_logit, (batch.discount == 0).float()
+        surprise = surprise + nn.functional.softplus(logit) - ended * logit
+        held = batch.valid * (batch.ids % HELD_OUT == HELD_OUT - 1)
+        optimizer.step(dataclasses.replace(batch, valid=batch.valid - held).mean(surprise.sum(0)))
+        with torch.no_grad():
+            error = torch.where(held > 0, errors.mean(-1), 0).sum((1, 2)) / held.sum().clamp(min=1)
+            if not optimizer.paused:
+                self.held_out_error.lerp_(error, (1 - ERROR_DECAY) * held.amax())
+        self._log(held_out_error=self.held_out_error.mean())
+
+    def foresee(self, batch: Batch, torso: Torso) -> Foresight:
+        real = torso.window(batch)
+        imagined = [real[0]]
+        for action in batch.action:
+            imagined.append(self(imagined[-1], action).mean.mean(0)[..., :-1])
+        return Foresight(1, {"state": real}, {"state": torch.stack(imagined)})

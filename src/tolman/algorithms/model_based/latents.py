@@ -1,0 +1,73 @@
+"""The stochastic part of a world model's state. Its distribution comes as one flat tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from tolman.nn.distributions import Gaussian
+from tolman.runtime.noise import Noise
+
+MIN_STD = 0.1
+
+
+class GaussianLatent:
+    def __init__(self, size: int) -> None:
+        self.size, self.statistics = size, 2 * size
+
+    def _normal(self, statistics: Tensor) -> Gaussian:
+        mean, raw = statistics.chunk(2, -1)
+        return Gaussian(mean, (nn.functional.softplus(raw) + MIN_STD).log(), squashed=False)
+
+    def noise(self, lead: Sequence[int], noise: Noise) -> Tensor:
+        return noise.normal((*lead, self.size))
+
+    def sample(self, statistics: Tensor, drawn: Tensor | None) -> Tensor:
+        """Without a draw, the mode."""
+        mean, raw = statistics.chunk(2, -1)
+        return mean if drawn is None else mean + (nn.functional.softplus(raw) + MIN_STD) * drawn
+
+    def kl(self, posterior: Tensor, prior: Tensor) -> Tensor:
+        return self._normal(posterior).kl(self._normal(prior))
+
+
+class CategoricalLatent:
+    """One-hot choices with straight-through gradients. A share `uniform` of each is even."""
+
+    def __init__(self, groups: int, classes: int, uniform: float = 0.0) -> None:
+        self.size = self.statistics = groups * classes
+        self._shape, self._uniform = (groups, classes), uniform
+
+    def _probabilities(self, statistics: Tensor) -> Tensor:
+        chances = statistics.unflatten(-1, self._shape).softmax(-1)
+        return (1 - self._uniform) * chances + max(self._uniform / self._shape[1], 1e-12)
+
+    def noise(self, lead: Sequence[int], noise: Noise) -> Tensor:
+        return noise.uniform((*lead, self._shape[0]))
+
+    def sample(self, statistics: Tensor, drawn: Tensor | None) -> Tensor:
+        """By the inverse of the distribution function; without a draw, the mode."""
+        chances, classes = self._probabilities(statistics), self._shape[1]
+        if drawn is None:
+            index = chances.argmax(-1, keepdim=True)
+        else:
+            passed = chances.detach().cumsum(-1) <= drawn.unsqueeze(-1)
+            index = passed.sum(-1, keepdim=True).clamp(max=classes - 1)
+        chosen = (index == torch.arange(classes, device=index.device)).float()
+        return (chosen + (chances - chances.detach()) if chances.requires_grad else chosen).flatten(
+            -2
+        )
+
+    def kl(self, posterior: Tensor, prior: Tensor) -> Tensor:
+        ours, theirs = self._probabilities(posterior), self._probabilities(prior)
+        return (ours * (ours / theirs).log()).sum((-2, -1))
+
+
+Latent = GaussianLatent | CategoricalLatent
+
+
+def balanced_kl(latent: Latent, posterior: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
+    """The divergence twice: as it trains the prior alone, and as it trains the posterior alone."""
+    return latent.kl(posterior.detach(), prior), latent.kl(posterior, prior.detach())

@@ -1,0 +1,117 @@
+"""Model-based policy optimisation, on SAC. Janner et al. 2019, arXiv:1906.08253."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from torch import Tensor
+
+from tolman.acting.choosers import Sample
+from tolman.algorithms.actor_critic.entropy import EntropyBonus
+from tolman.algorithms.actor_critic.settings import SoftConfig
+from tolman.algorithms.base import Algorithm, Feed, Setup
+from tolman.algorithms.foresight import Foresight
+from tolman.algorithms.model_based.ensemble import DEFAULTS, Ensemble, EnsembleConfig
+from tolman.core.errors import UsageError
+from tolman.core.schema import Count, Fraction, Range
+from tolman.data.batch import Batch
+from tolman.nn.actors import Actor
+from tolman.nn.heads import Critics
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class MBPOConfig(EnsembleConfig, SoftConfig):
+    updates_per_round: Count = 10
+    elites: Count = 3
+    """Members with the least error on held-out rows, which alone make rollouts."""
+    horizon_start: Annotated[int, Range(1, 64)] = 1
+    """Steps of a model rollout at the start of the run."""
+    horizon_end: Annotated[int, Range(1, 64)] = 1
+    """Steps of a model rollout at its end; the horizon rises evenly."""
+    real_share: Fraction = 0.05
+    """Share of real transitions among those that the agent learns from."""
+    model_every: Count = 2
+    """Updates of the agent for each update of the model."""
+
+
+class MBPO(Algorithm[MBPOConfig]):
+    Config = MBPOConfig
+    defaults = DEFAULTS
+    needs_vectors = own_memory = True
+
+    def __init__(self, setup: Setup[MBPOConfig]) -> None:
+        super().__init__(setup)
+        config, size = self.config, self.torso.size
+        if config.elites > config.members:
+            raise UsageError("algo.elites cannot be more than algo.members.")
+        self.model = Ensemble(self)
+        self.actor = Actor(size, self.actions, self.net, squashed=True)
+        self.critic = Critics(size, self.actions, self.net, members=2)
+        self.target_critic = self.targets.track(self.critic)
+        self.model_optimizer = self.optimizer("model", self.model, lr=config.model_lr)
+        self.critic_optimizer = self.optimizer("critic", self.critic)
+        self.actor_optimizer = self.optimizer("actor", self.actor)
+        self.bonus = EntropyBonus(self)
+        self._horizon = setup.clock.schedule(
+            "horizon", "linear", config.horizon_start, config.horizon_end
+        )
+        self.policy = self.act_with(Sample(self.actor, setup.config.explore))
+
+    def learn(self, feed: Feed) -> None:
+        if self.updates % self.config.model_every == 0:
+            feed.run(self.update_model)
+        feed.run(self.update)
+
+    def update_model(self, batch: Batch, noise: Noise) -> None:
+        self.model.fit(batch, self.torso.unroll(batch), self.model_optimizer)
+
+    @torch.no_grad()
+    def branch(self, batch: Batch, noise: Noise) -> list[Tensor]:
+        """From each real state, one transition of a short rollout (algorithm 2, lines 7 and 8)."""
+        config, features, lead = self.config, self.torso.unroll(batch), batch.valid.shape
+        rank = self.model.held_out_error.argsort(stable=True).argsort()
+        outcome = torch.cat([features.next, batch.reward.unsqueeze(-1)], -1)
+        taken = [features.now, batch.action, outcome, batch.discount.unsqueeze(-1)]
+        going, state = noise.uniform((*lead, 1)) >= config.real_share, features.now
+        depth = noise.uniform((*lead, 1)) * self._horizon.round()
+        for step in range(max(config.horizon_start, config.horizon_end)):
+            action = self.actor(state, None).sample(noise)
+            predicted, chosen = (
+                self.model(state, action),
+                (noise.uniform(lead) * config.elites).floor(),
+            )
+            picks = (rank[:, None, None] == chosen).unsqueeze(-1)
+            mean, log_std, goes_on = (
+                (x * picks).sum(0)
+                for x in (predicted.mean, predicted.log_std, predicted.goes_on.unsqueeze(-1))
+            )
+            outcome = mean + log_std.exp() * noise.normal(mean.shape)
+            imagined = state, action, outcome, config.gamma * goes_on
+            taken = [torch.where(going, new, old) for new, old in zip(imagined, taken, strict=True)]
+            going, state = going & (depth >= step + 1) & (goes_on > 0.5), outcome[..., :-1]
+        return taken
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        state, action, outcome, discount = self.branch(batch, noise)
+        with torch.no_grad():
+            following, reward = outcome[..., :-1], outcome[..., -1]
+            draw, entropies = self.actor(following, None).draw(noise)
+            next_q = self.target_critic.lowest(following, draw) + self.bonus(entropies)
+            target = reward + discount[..., 0] * next_q
+        q = self.critic.taken(state, action)  # [2, T, B]
+        self.critic_optimizer.step(batch.weighted_mean(0.5 * (q - target).square().sum(0)))
+        batch.prioritize((q - target).abs().mean(0))
+
+        draw, entropies = self.actor(state, None).draw(noise)
+        self.actor_optimizer.step(
+            -batch.mean(self.critic.lowest(state, draw) + self.bonus(entropies))
+        )
+        self.bonus.tune(entropies, batch)
+        self.targets.blend()
+        self.log(q=batch.mean(q.mean(0)))
+
+    def foresee(self, batch: Batch) -> Foresight:
+        return self.model.foresee(batch, self.torso)

@@ -1,0 +1,74 @@
+"""Model-based value expansion, on DDPG. Feinberg et al. 2018, arXiv:1803.00101."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+
+from tolman.acting.perturbation import Perturb
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.foresight import Foresight
+from tolman.algorithms.model_based.ensemble import DEFAULTS, Ensemble, EnsembleConfig
+from tolman.core.schema import Range
+from tolman.data.batch import Batch
+from tolman.nn.actors import DeterministicActor
+from tolman.nn.heads import Critics
+from tolman.ops.returns import discounted_sum
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class MVEConfig(EnsembleConfig):
+    horizon: Annotated[int, Range(1, 64)] = 3
+    """Steps that are imagined after each real one."""
+
+
+class MVE(Algorithm[MVEConfig]):
+    Config = MVEConfig
+    defaults = DEFAULTS
+    needs_vectors = own_memory = True
+
+    def __init__(self, setup: Setup[MVEConfig]) -> None:
+        super().__init__(setup)
+        self.model = Ensemble(self)
+        self.actor = DeterministicActor(self.torso.size, self.actions, self.net)
+        self.critic = Critics(self.torso.size, self.actions, self.net, members=1)
+        self.target_actor = self.targets.track(self.actor)
+        self.target_critic = self.targets.track(self.critic)
+        self.model_optimizer = self.optimizer("model", self.model, lr=self.config.model_lr)
+        self.critic_optimizer = self.optimizer("critic", self.critic)
+        self.actor_optimizer = self.optimizer("actor", self.actor)
+        self.policy = self.act_with(Perturb(self.actor, setup.config.explore, setup.clock))
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        config, features = self.config, self.torso.unroll(batch)
+        self.model.fit(batch, features, self.model_optimizer)
+        with torch.no_grad():
+            states, actions = [features.now, features.next], [batch.action]
+            rewards, alive = [batch.reward], [torch.ones_like(batch.valid)]
+            goes_on = [(batch.discount > 0).float()]
+            for _ in range(config.horizon):
+                actions.append(self.target_actor.greedy(states[-1], None))
+                predicted = self.model(states[-1], actions[-1])
+                states.append(predicted.mean.mean(0)[..., :-1])
+                rewards.append(predicted.mean.mean(0)[..., -1])
+                alive.append(alive[-1] * goes_on[-1])
+                goes_on.append(predicted.goes_on.mean(0))
+            last = self.target_critic(states[-1], self.target_actor.greedy(states[-1], None))[0]
+            rewards[-1] = rewards[-1] + config.gamma * goes_on[-1] * last
+            targets = discounted_sum(torch.stack(rewards), config.gamma * torch.stack(goes_on))
+        # The TD-k trick of section 3.1: the critic learns on the imagined states too.
+        q = self.critic(torch.stack(states[:-1]), torch.stack(actions))[0]  # [H + 1, T, B]
+        errors = (torch.stack(alive) * (q - targets).square()).mean(0)
+        self.critic_optimizer.step(batch.weighted_mean(errors))
+        batch.prioritize(q[0] - targets[0])
+
+        gain = self.critic(features.now, self.actor.greedy(features.now, None))[0]
+        self.actor_optimizer.step(-batch.mean(gain))
+        self.targets.blend()
+        self.log(q=batch.mean(q[0]))
+
+    def foresee(self, batch: Batch) -> Foresight:
+        return self.model.foresee(batch, self.torso)

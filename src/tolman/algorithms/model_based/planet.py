@@ -1,0 +1,93 @@
+"""The deep planning network. Hafner et al. 2019, arXiv:1811.04551."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from torch import Tensor
+
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.foresight import Foresight
+from tolman.algorithms.model_based.believing import Believer
+from tolman.algorithms.model_based.latents import GaussianLatent
+from tolman.algorithms.model_based.world import DEFAULTS, WorldConfig, WorldModel
+from tolman.core.errors import UsageError
+from tolman.core.schema import Count, NonNegative, Range
+from tolman.data.batch import Batch
+from tolman.ops.returns import discounted_sum
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlaNetConfig(WorldConfig):
+    free_nats: NonNegative = 3.0
+    """KL divergence below which it costs nothing."""
+    horizon: Annotated[int, Range(1, 256)] = 20
+    """Steps of each plan."""
+    candidates: Annotated[int, Range(2, 16_384)] = 100
+    """Plans that are tried in each iteration."""
+    elites: Count = 10
+    """Best plans, to which the next iteration is fitted."""
+    iterations: Annotated[int, Range(1, 100)] = 4
+    """Iterations of the cross-entropy method."""
+
+
+class _CrossEntropyPlanner(Believer):
+    """Algorithm 2. Its standard normal draws are fixed, so greedy play is repeatable."""
+
+    plans = True
+    draws: Tensor
+
+    def __init__(self, world: WorldModel, setup: Setup[PlaNetConfig]) -> None:
+        super().__init__(world, setup)
+        config = self.config = setup.config.algo
+        if config.elites > config.candidates:
+            raise UsageError("algo.elites cannot be more than algo.candidates.")
+        shape = config.iterations, config.horizon, 1, config.candidates, world.actions.continuous
+        self.register_buffer("draws", torch.randn(shape))
+
+    def decide(self, state: Tensor, mask: Tensor | None, noise: Noise | None) -> Tensor:
+        return torch.cat([self._plan(rows) for rows in state.split(4)])  # these fit in the cache
+
+    def _plan(self, state: Tensor) -> Tensor:
+        world, config = self.world, self.config
+        mean = state.new_zeros(config.horizon, len(state), 1, world.actions.continuous)
+        spread = torch.ones_like(mean)
+        for drawn in self.draws:
+            plans = (mean + spread * drawn).clamp(-1, 1)  # [H, B, candidates, actions]
+            states = [state.unsqueeze(1).expand(-1, config.candidates, -1)]
+            for action in plans:
+                states.append(world.imagine(states[-1], action, None))
+            future = torch.stack(states[1:])
+            gains = discounted_sum(world.reward(future), config.gamma * world.goes_on(future))[0]
+            elites = plans.take_along_dim(gains.topk(config.elites).indices[None, ..., None], 2)
+            mean, spread = elites.mean(2, keepdim=True), elites.std(2, correction=0, keepdim=True)
+        return mean[0, :, 0]
+
+
+class PlaNet(Algorithm[PlaNetConfig]):
+    Config = PlaNetConfig
+    defaults = DEFAULTS | {"explore": {"sigma_start": 0.3, "sigma_end": 0.3}}
+    own_memory = True
+
+    def __init__(self, setup: Setup[PlaNetConfig]) -> None:
+        super().__init__(setup)
+        self.world = WorldModel(self, GaussianLatent(self.config.stochastic))
+        self.model_optimizer = self.optimizer("model", self.torso, self.world)
+        self.policy = self.act_with(_CrossEntropyPlanner(self.world, setup))
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        belief = self.world.believe(batch, self.torso.window(batch), noise)
+        losses, kl = (
+            self.world.losses(batch, belief),
+            self.world.latent.kl(belief.posterior, belief.prior),
+        )
+        self.model_optimizer.step(
+            sum(losses.values(), belief.mean(kl.clamp(min=self.config.free_nats)))
+        )  # eq. 3
+        self.log(**losses, kl=belief.mean(kl))
+
+    def foresee(self, batch: Batch) -> Foresight:
+        return self.world.foresee(batch, self.torso)

@@ -1,0 +1,85 @@
+"""Stochastic ensemble value expansion, on DDPG. Buckman et al. 2018, arXiv:1807.01675."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from torch import Tensor
+
+from tolman.acting.perturbation import Perturb
+from tolman.algorithms.base import Algorithm, Setup
+from tolman.algorithms.foresight import Foresight
+from tolman.algorithms.model_based.ensemble import DEFAULTS, Ensemble, EnsembleConfig
+from tolman.core.schema import Range
+from tolman.data.batch import Batch
+from tolman.nn.actors import DeterministicActor
+from tolman.nn.heads import Critics
+from tolman.runtime.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class STEVEConfig(EnsembleConfig):
+    members: Annotated[int, Range(2, 64)] = 4
+    horizon: Annotated[int, Range(1, 64)] = 3
+    """Most steps that are imagined after each real one."""
+    critics: Annotated[int, Range(2, 64)] = 3
+    """Q functions, whose disagreement shows how far a target can be trusted."""
+
+
+def by_inverse_variance(candidates: Tensor) -> tuple[Tensor, Tensor]:
+    """Equation 4, for `[horizons, estimates, ...]` targets: their mixture, and its weights."""
+    mean = candidates.mean(1)
+    precision = 1 / ((candidates - mean.unsqueeze(1)).square().mean(1) + 1e-8)
+    weights = precision / precision.sum(0)
+    return (weights * mean).sum(0), weights
+
+
+class STEVE(Algorithm[STEVEConfig]):
+    Config = STEVEConfig
+    defaults = DEFAULTS
+    needs_vectors = own_memory = True
+
+    def __init__(self, setup: Setup[STEVEConfig]) -> None:
+        super().__init__(setup)
+        self.model = Ensemble(self)
+        self.actor = DeterministicActor(self.torso.size, self.actions, self.net)
+        self.critic = Critics(self.torso.size, self.actions, self.net, self.config.critics)
+        self.target_critic = self.targets.track(self.critic)
+        self.model_optimizer = self.optimizer("model", self.model, lr=self.config.model_lr)
+        self.critic_optimizer = self.optimizer("critic", self.critic)
+        self.actor_optimizer = self.optimizer("actor", self.actor)
+        self.policy = self.act_with(Perturb(self.actor, setup.config.explore, setup.clock))
+
+    def update(self, batch: Batch, noise: Noise) -> None:
+        config, features = self.config, self.torso.unroll(batch)
+        self.model.fit(batch, features, self.model_optimizer)
+        with torch.no_grad():  # each member imagines a future of its own, which each critic values
+            states, earned, discount = features.next.unsqueeze(0), batch.reward, batch.discount
+            shape, candidates = (config.critics, config.members, *batch.valid.shape), []
+            for step in range(config.horizon + 1):
+                actions = self.actor.greedy(states, None)
+                target = earned + discount * self.target_critic(states, actions)
+                candidates.append(target.expand(shape).flatten(0, 1))
+                if step < config.horizon:
+                    predicted = self.model.each(
+                        *(x.expand(*shape[1:], -1) for x in (states, actions))
+                    )
+                    states, earned = (
+                        predicted.mean[..., :-1],
+                        earned + discount * predicted.mean[..., -1],
+                    )
+                    discount = discount * config.gamma * predicted.goes_on
+            target, weights = by_inverse_variance(torch.stack(candidates))
+        q = self.critic.taken(features.now, batch.action)  # [critics, T, B]
+        self.critic_optimizer.step(batch.weighted_mean((q - target).square().sum(0)))
+        batch.prioritize((q - target).abs().mean(0))
+
+        gain = self.critic(features.now, self.actor.greedy(features.now, None)).mean(0)
+        self.actor_optimizer.step(-batch.mean(gain))
+        self.targets.blend()
+        self.log(q=batch.mean(q.mean(0)), model_usage=batch.mean(1 - weights[0]))
+
+    def foresee(self, batch: Batch) -> Foresight:
+        return self.model.foresee(batch, self.torso)
