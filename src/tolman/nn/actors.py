@@ -64,7 +64,7 @@ class Actor(_Outputs):
         maps: Maps | None = None,
     ) -> None:
         super().__init__(features, actions, net, actions.continuous * (1 + squashed), maps)
-        self.squashed = squashed
+        self.squashed, self.uniform_mix = squashed, 0.0  # the share of choices made at random
         if actions.continuous and not squashed:
             self.log_std = nn.Parameter(torch.full((actions.continuous,), math.log(std)))
 
@@ -77,6 +77,10 @@ class Actor(_Outputs):
             )
             continuous = Gaussian(out[..., :size], spread, self.squashed)
         discrete = None if logits is None else Categorical(logits, self.actions, mask)
+        if discrete is not None and self.uniform_mix:
+            even = Categorical(torch.zeros_like(discrete.logits), self.actions, mask)
+            mixed = discrete.log_probs.exp().lerp(even.log_probs.exp(), self.uniform_mix)
+            discrete = Categorical((mixed + 1e-30).log(), self.actions, mask)
         return ActionDistribution(continuous, discrete)
 
     def greedy(self, features: Tensor, mask: Tensor | None) -> Tensor:

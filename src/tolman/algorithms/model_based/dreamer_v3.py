@@ -34,7 +34,7 @@ class DreamerV3Config(DreamConfig):
     classes: Width = 8
     """Values that each random variable can take."""
     uniform_mix: Fraction = 0.01
-    """Share of each of their distributions that is uniform."""
+    """Share of their distributions, and of the actor's choices, that is uniform."""
     free_nats: NonNegative = 1.0
     """KL divergence below which it costs nothing."""
     dynamics_weight: NonNegative = 0.5
@@ -59,6 +59,7 @@ class DreamerV3(Algorithm[DreamerV3Config]):
         latent = CategoricalLatent(config.stochastic, config.classes, config.uniform_mix)
         self.world = WorldModel(self, latent, self.scale)
         self.actor = Actor(self.world.size, self.actions, self.net, squashed=True)
+        self.actor.uniform_mix = config.uniform_mix
         self.critic = MLP(self.world.size, config.bins, self.net, gain=0.01)
         self.slow_critic = self.targets.track(self.critic)
         self.model_optimizer = self.optimizer("model", self.torso, self.world)

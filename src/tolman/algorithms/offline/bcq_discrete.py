@@ -13,7 +13,6 @@ from tolman.algorithms.offline.settings import DEFAULTS, BCQConfig
 from tolman.data.batch import Batch
 from tolman.nn.distributions import Categorical
 from tolman.nn.q_heads import QValues
-from tolman.ops.losses import huber
 from tolman.runtime.noise import Noise
 
 UNLIKELY = -1e9  # below any Q value, and above an illegal action's
@@ -63,7 +62,9 @@ class DiscreteBCQ(Algorithm[BCQConfig]):
         q, logits = actions.select(self.q(features.now), batch.action), self.behaviour(features.now)
         cloning = -Categorical(logits, actions, batch.mask).log_prob(batch.action)
         cloning = cloning + self.config.logit_cost * logits.square().mean((-2, -1))
-        self.joint_optimizer.step(batch.weighted_mean(huber(q - target)) + batch.mean(cloning))
+        self.joint_optimizer.step(
+            batch.weighted_mean(0.5 * (q - target).square()) + batch.mean(cloning)
+        )
         self.targets.blend()
         batch.prioritize(q - target)
         self.log(q=batch.mean(q), cloning_loss=batch.mean(cloning))

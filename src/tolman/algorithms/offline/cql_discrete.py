@@ -9,7 +9,6 @@ from tolman.algorithms.base import Algorithm, Setup
 from tolman.algorithms.offline.settings import DEFAULTS, CQLConfig
 from tolman.data.batch import Batch
 from tolman.nn.q_heads import QValues
-from tolman.ops.losses import huber
 from tolman.runtime.noise import Noise
 
 
@@ -37,7 +36,7 @@ class DiscreteCQL(Algorithm[CQLConfig]):
         q = actions.select(every, batch.action)
         gap = actions.masked(every, batch.mask).logsumexp(-1).mean(-1) - q  # eq. 4
         self.q_optimizer.step(
-            batch.weighted_mean(huber(q - target) + self.config.conservatism * gap)
+            batch.weighted_mean(0.5 * (q - target).square() + self.config.conservatism * gap)
         )
         self.targets.blend()
         batch.prioritize(q - target)

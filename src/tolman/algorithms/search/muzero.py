@@ -17,7 +17,7 @@ from tolman.algorithms.search.searching import POLICY, VALUE, Search, SearchConf
 from tolman.algorithms.search.settings import DEFAULTS
 from tolman.algorithms.search.unrolling import anchor_mean, unroll
 from tolman.core.config import Tau
-from tolman.core.schema import Fraction
+from tolman.core.schema import Fraction, NonNegative
 from tolman.data.batch import Batch
 from tolman.ops.returns import n_step_return
 from tolman.runtime.noise import Noise
@@ -28,6 +28,8 @@ class MuZeroConfig(SearchConfig):
     tau: Tau = 0.05
     reanalyse: Fraction = 0.25
     """Stored positions that are searched again, for each that is trained on."""
+    consistency: NonNegative = 0.3
+    """Weight of the gap between unrolled states and the real observations' (Ye et al. 2021)."""
 
     @property
     def lookahead(self) -> int:
@@ -69,6 +71,10 @@ class MuZero(Algorithm[MuZeroConfig]):
             "value_loss": config.value_coef * unrolled.value_loss(model, returns),
             "reward_loss": unrolled.reward_loss,
         }
+        if config.consistency:
+            gap = (unrolled.latents[1:] - following[: config.unroll]).square().sum(-1)
+            gap = torch.where(unrolled.real[:-1] > 0, gap, 0)
+            losses["consistency_loss"] = config.consistency * torch.cat([0 * gap[:1], gap])
         means = {name: anchor_mean(batch, unrolled.total(x)) for name, x in losses.items()}
         self.joint_optimizer.step(torch.stack(list(means.values())).sum())  # eq. 1
         self.targets.blend()

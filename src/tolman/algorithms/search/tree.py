@@ -74,7 +74,10 @@ def _choose(
         for a in range(len(prior)):
             total += prior[a] * np.exp(edges[2, a] - top)
     urge = np.sqrt(visits + 1) * (c1 + np.log((visits + 2 + c2) / c2))
-    best, chosen = -np.inf, 0
+    best, chosen, usual = -np.inf, 0, raw
+    for a in range(len(prior)):
+        usual += edges[0, a] * edges[1, a]
+    usual /= 1 + visits
     for a in range(len(prior)):
         if not prior[a] or (due >= 0 and edges[0, a] != due):
             continue
@@ -86,8 +89,9 @@ def _choose(
             )
         else:  # eq. 2 and 5
             score = prior[a] * urge / (1 + edges[0, a])
-            if edges[0, a] and bounds[1] > bounds[0]:
-                score += (edges[1, a] - bounds[0]) / (bounds[1] - bounds[0])
+            if bounds[1] > bounds[0]:  # an untried action counts as the mean of those tried
+                q = edges[1, a] if edges[0, a] else usual
+                score += (q - bounds[0]) / (bounds[1] - bounds[0])
         if score > best:
             best, chosen = score, a
     return chosen
