@@ -16,7 +16,6 @@ from tests.algorithms.oracles.definitions import (
     choice,
     clip,
     greedy,
-    huber,
     log_softmax,
     logsumexp,
     mean,
@@ -24,7 +23,6 @@ from tests.algorithms.oracles.definitions import (
 )
 from tests.algorithms.oracles.estimators import state_value
 from tests.algorithms.oracles.policy_gradient import _log_prob
-from tests.algorithms.oracles.q_learning import double_dqn
 
 
 def bc(case):
@@ -83,11 +81,14 @@ def _weighted_regression(case, advantages, temperature):
 
 def cql_discrete(case):
     """Kumar et al. 2020, "Conservative Q-Learning for Offline ...", equation 4, on Double DQN."""
-    penalties = []
+    penalties, errors = [], []
     for cell in case.cells:
         values = case.call("q.mlp", cell.observation)
+        picked = greedy(case.call("q.mlp", cell.next_observation), cell.next_mask)
+        target = backup(case, cell, case.call("target_q.mlp", cell.next_observation)[picked])
+        errors.append((target - values[choice(cell)]) ** 2 / 2)
         penalties.append(logsumexp(values, cell.mask) - values[choice(cell)])
-    return {"q": double_dqn(case)["q"] + case.config.conservatism * mean(penalties)}
+    return {"q": mean(errors) + case.config.conservatism * mean(penalties)}
 
 
 def cql_continuous(case):
@@ -130,7 +131,7 @@ def bcq_discrete(case):
         ]
         picked = greedy(case.call("q.mlp", cell.next_observation), allowed)
         target = backup(case, cell, case.call("target_q.mlp", cell.next_observation)[picked])
-        error = huber(target - case.call("q.mlp", cell.observation)[choice(cell)])
+        error = (target - case.call("q.mlp", cell.observation)[choice(cell)]) ** 2 / 2
         logits = case.call("behaviour.mlp", cell.observation)
         cost = case.config.logit_cost * mean(x**2 for x in logits)
         losses.append(error - log_softmax(logits, cell.mask)[choice(cell)] + cost)

@@ -65,7 +65,14 @@ def _muzero_loss(case, steps):
         terms.append(backup(case, last, _value(case, "target_model", latent)))
         return sum(case.config.gamma**i * term for i, term in enumerate(terms))
 
-    return _unrolled_loss(case, steps, value_target, policy_loss)
+    latent, gaps = _represent(case, "model", steps[0].observation), 0
+    for cell in steps[: case.config.unroll]:  # the consistency loss, of Ye et al. 2021
+        action = np.eye(len(cell.mask))[int(cell.action[0])]
+        raw = case.call("model.dynamics", np.concatenate([latent, action]))[: case.config.latent]
+        latent = (raw - raw.min()) / (raw.max() - raw.min() + 1e-5)
+        gaps += ((latent - _represent(case, "target_model", cell.next_observation)) ** 2).sum()
+    consistency = case.config.consistency * gaps / case.config.unroll
+    return _unrolled_loss(case, steps, value_target, policy_loss) + consistency
 
 
 def _muesli_model_loss(case, steps, returns, sigma):

@@ -209,6 +209,10 @@ class _World:
             return action, log_p, -log_p
         if not any(mask):
             output, mask = [0.0] * self.actions, None
+        if share := getattr(self.config, "uniform_mix", 0):
+            legal = log_softmax(output, mask)
+            mixed = {a: (1 - share) * math.exp(x) + share / len(legal) for a, x in legal.items()}
+            output = [math.log(mixed.get(a, 1)) for a in range(self.actions)]
         chosen = gumbel_max(output, mask, noise)
         log_p = log_softmax(output, mask)[chosen]
         return _one_hot(chosen, self.actions), log_p, entropy(output, mask)
