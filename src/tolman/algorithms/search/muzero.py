@@ -42,7 +42,6 @@ class MuZero(Algorithm[MuZeroConfig]):
         "replay": {"prioritized": True, "capacity": 100_000},
         "explore": {"temperature_end": 0.25, "fraction": 0.75},
     }
-    warms_up_at_random = False
 
     def __init__(self, setup: Setup[MuZeroConfig]) -> None:
         super().__init__(setup)
