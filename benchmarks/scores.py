@@ -16,6 +16,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from benchmarks.perfect_play import against_perfect_play
 from benchmarks.records import HERE, save, timed, tolman
 from tolman.core.yaml_text import read_file
 
@@ -49,6 +50,7 @@ def measure(name: str, seed: int) -> None:
         for which in ("best", "latest")
     )
     best["info"] |= in_stand_in(run, **row["unity"]) if "unity" in row else {}
+    best["info"] |= against_perfect_play(run) if "perfect" in row else {}
     with (run / "evaluations.csv").open() as file:
         curve = [[int(x["step"]), round(float(x["mean_return"]), 2)] for x in csv.DictReader(file)]
     save(
@@ -62,6 +64,7 @@ def measure(name: str, seed: int) -> None:
             "latest": round(latest["mean_return"], 3),
             "info": {key: round(value, 4) for key, value in best["info"].items()},
             "steps": trained["steps"],
+            "seconds": round(trained["seconds"]),
             "cpu_seconds": round(trained["cpu"]),
             "device": json.loads((run / "run.json").read_text())["hardware"]["device"],
             "curve": curve,

@@ -8,9 +8,6 @@ bc-cartpole-medium:
 bc-cartpole-mixed:
   train: bc CartPole-v1 --dataset runs/datasets/cartpole-mixed --steps 5000 --eval.every 1000 --eval.episodes 20
   data: cartpole-mixed
-implicit-q-cartpole-medium:
-  train: implicit-q CartPole-v1 --dataset runs/datasets/cartpole-medium --steps 5000 --eval.every 1000 --eval.episodes 20
-  data: cartpole-medium
 bcq-cartpole-mixed:
   train: bcq CartPole-v1 --dataset runs/datasets/cartpole-mixed --steps 5000 --eval.every 1000 --eval.episodes 20
   data: cartpole-mixed
@@ -32,9 +29,6 @@ bc-pendulum-medium:
 bc-pendulum-mixed:
   train: bc Pendulum-v1 --dataset runs/datasets/pendulum-mixed --steps 10_000 --eval.every 2000 --eval.episodes 20
   data: pendulum-mixed
-implicit-q-pendulum-medium:
-  train: implicit-q Pendulum-v1 --dataset runs/datasets/pendulum-medium --steps 10_000 --eval.every 2000 --eval.episodes 20
-  data: pendulum-medium
 bcq-pendulum-mixed:
   train: bcq Pendulum-v1 --dataset runs/datasets/pendulum-mixed --steps 10_000 --eval.every 2000 --eval.episodes 20
   data: pendulum-mixed
@@ -67,9 +61,6 @@ bc-lunarlander-medium:
 bc-lunarlander-mixed:
   train: bc LunarLander-v3 --dataset runs/datasets/lunarlander-mixed --steps 20_000 --eval.every 4000 --eval.episodes 20
   data: lunarlander-mixed
-implicit-q-lunarlander-medium:
-  train: implicit-q LunarLander-v3 --dataset runs/datasets/lunarlander-medium --steps 20_000 --eval.every 4000 --eval.episodes 20
-  data: lunarlander-medium
 bcq-lunarlander-mixed:
   train: bcq LunarLander-v3 --dataset runs/datasets/lunarlander-mixed --steps 20_000 --eval.every 4000 --eval.episodes 20
   data: lunarlander-mixed

@@ -16,3 +16,15 @@ muesli-cartpole:
 muesli-lunarlander:
   train: muesli LunarLander-v3 --steps 400_000 --target-score 240 --eval.episodes 20
   target: 200
+muzero-tictactoe:
+  train: muzero classic/tictactoe-v3 --steps 160_000 --eval.every 16_000
+  episodes: 200
+  losses: 0.001
+  perfect: true
+# Random play scores 1.3.
+muesli-breakout-ram:
+  train: >-
+    --config configs/muesli-breakout-ram.yaml --device cpu --group none --name none --compile off
+    --max-seconds 3600 --eval.every 20_000 --target-score 6
+  episodes: 10
+  target: 2.6

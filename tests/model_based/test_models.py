@@ -20,18 +20,18 @@ ENSEMBLES, WORLDS = ["mve", "steve", "mbpo"], ["planet", "dreamer", "dreamerv2",
 
 
 class Slide(gym.Env):
-    """x' = 0.8 x + 0.3 a, for a reward of x'. It terminates above 0.6."""
+    """x' = 0.8 x + 0.3 a, for a reward of x'. It terminates above 0.2."""
 
     observation_space, action_space = spaces.Box(-2, 2, (1,)), spaces.Box(-1, 1, (1,))
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.x, self.steps = self.np_random.uniform(-1, 0.5), 0
+        self.x, self.steps = self.np_random.uniform(-1, 0.2), 0
         return np.float32([self.x]), {}
 
     def step(self, action):
         self.x, self.steps = 0.8 * self.x + 0.3 * float(action[0]), self.steps + 1
-        return np.float32([self.x]), self.x, self.x > 0.6, self.steps == 12, {}
+        return np.float32([self.x]), self.x, self.x > 0.2, self.steps == 12, {}
 
 
 def fitted(name, tmp_path, **settings):
@@ -48,11 +48,11 @@ def test_the_ensemble_fits_a_known_system(name, tmp_path):
         for _ in range(600 if name == "mbpo" else 300):
             bench.learn()
         predicted = bench.algorithm.model(
-            torch.tensor([[-0.5], [0.55]]), torch.tensor([[0.5], [1.0]])
+            torch.tensor([[-0.5], [0.15]]), torch.tensor([[0.5], [1.0]])
         )
         errors = bench.session.take_metrics()
     assert predicted.mean.mean(0).flatten().tolist() == pytest.approx(
-        [-0.25] * 2 + [0.74] * 2, abs=0.05
+        [-0.25] * 2 + [0.42] * 2, abs=0.05
     )
     assert predicted.goes_on.mean(0).round().tolist() == [1, 0]
     assert errors["prediction_error.1"] < 0.03 and errors["prediction_error.8"] < 0.1
@@ -70,7 +70,7 @@ def test_the_world_model_fits_a_known_system(name, tmp_path):
             bench.learn()
         after = bench.session.take_metrics()
         bench.session.draw_imagined(tmp_path)
-    assert before["prediction_error.2"] > 0.25 and after["prediction_error.2"] < 0.13
+    assert after["prediction_error.2"] < min(0.13, before["prediction_error.2"] / 2)
     assert Image.open(tmp_path / "imagined.png").width > 300
 
 

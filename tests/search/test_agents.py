@@ -139,6 +139,9 @@ class Nim:
         self.infos, self.winner = {name: {} for name in self.agents}, None
         self.stones = int(np.random.default_rng(seed).integers(1, 6))
 
+    def observe(self, agent):
+        return self.stones
+
     def last(self):
         reward = self.winner is not None and (1 if self.winner == self.agent_selection else -1)
         return self.stones, float(reward), self.winner is not None, False, {}

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from tolman.core.errors import UsageError
 from tolman.core.references import import_extra
+from tolman.core.spaces import Space
 from tolman.core.spec import MASK_KEY, Spec
 from tolman.core.trajectory import Trajectory
 from tolman.datasets.dataset import Recorded
@@ -52,10 +54,11 @@ def read_minari(folder: Path, name: str) -> Recorded:
         return {role: as_numbers(x, f"{name}: {role}") for role, x in found.items()}
 
     try:
-        if (
-            not {"observation_space", "action_space"}
-            <= json.loads((folder / METADATA).read_bytes()).keys()
-        ):
+        facts, keys = (
+            json.loads((folder / METADATA).read_bytes()),
+            ("observation_space", "action_space"),
+        )
+        if not all(key in facts for key in keys):
             raise ValueError("it states no spaces, and finding them would run its environment")
         stored = minari.MinariDataset(folder)
         recorded = from_episodes(name, map(by_role, stored.iterate_episodes()))
@@ -63,9 +66,17 @@ def read_minari(folder: Path, name: str) -> Recorded:
         raise
     except Exception as error:  # Minari asserts, and HDF5 raises many kinds
         raise UsageError(f"Cannot read the Minari data set {name}: {error!r}.") from None
-    return dataclasses.replace(
-        recorded, observation_space=stored.observation_space, action_space=stored.action_space
-    )
+    seen, acted = (_as_written(getattr(stored, key), json.loads(facts[key])) for key in keys)
+    return dataclasses.replace(recorded, observation_space=seen, action_space=acted)
+
+
+def _as_written(space: Space, written: Any) -> Space:
+    """Minari sorts a Dict's keys as it reads them, but a mask follows their first order."""
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(k, _as_written(space[k], x)) for k, x in written["subspaces"].items()])
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple(map(_as_written, space, written["subspaces"]))
+    return space
 
 
 class MinariWriter:
@@ -75,7 +86,7 @@ class MinariWriter:
         minari = require_minari()
         from minari.dataset.minari_storage import MinariStorage
 
-        self._spec, self._bytes = spec, 0
+        self._spec, self._bytes, folder = spec, 0, folder.absolute()  # Minari needs that
         self._waiting: list[Trajectory] = []
         if data_folder(folder):
             self._storage = MinariStorage.read(folder / "data")
