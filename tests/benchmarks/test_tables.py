@@ -23,4 +23,4 @@ def test_each_row_is_a_command_that_tolman_accepts(name, monkeypatch):
         layers.flatten(yaml_text.read_file(HERE.parent / command.config)) if command.config else {}
     )
     given |= dict(zip(("algorithm", "env.id"), positional, strict=False))
-    assert settings.gather(file, given).entry.name == positional[0]
+    assert settings.gather(file, given).entry.name == (file | given)["algorithm"]

@@ -55,7 +55,8 @@ def loopback_only(home: Path) -> Iterator[Any]:
     its home folder has a cluster config. So it gets a home of its own, with an empty one.
     """
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    (home / ".ray").mkdir(exist_ok=True)
+    (home / ".ray").mkdir(0o700, exist_ok=True)
+    (home / ".ray" / "auth_token").touch(0o600)
     (home / ".ray" / "auth_token").write_text(_TOKEN)
     moved = dict.fromkeys(HOMES, str(home)) | {"PYTHONUSERBASE": site.getuserbase()}
     with _environment(_LOCAL | moved):

@@ -21,11 +21,11 @@ from tolman.runtime.noise import Noise
 @dataclass(frozen=True, kw_only=True)
 class AWRConfig(BatchConfig):
     normalize_reward: bool = True
-    beta: Positive = 0.5
+    beta: Positive = 0.3
     """Temperature of the weights, in units of the advantages' root mean square."""
     max_weight: Positive = 20.0
     """Largest weight of one action."""
-    td_lambda: Fraction = 0.95
+    td_lambda: Fraction = 0.5
     """Lambda of the returns, over sequences of net.sequence steps; 0: one step."""
 
     @property
