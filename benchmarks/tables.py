@@ -38,12 +38,28 @@ def _verdict(row: dict[str, Any], results: list[dict[str, Any]]) -> str:
     if "losses" in row:
         lost = [rate for key, rate in results[0]["info"].items() if key.startswith("lost.")]
         word = "met" if max(lost) < row["losses"] else "**missed**"
-        return f"loses {' and '.join(f'{rate:.1%}' for rate in lost)} < {row['losses']:.0%}: {word}"
+        rates = " and ".join(f"{rate:.1%}" for rate in lost)
+        return f"loses {rates} < {100 * row['losses']:g}%: {word}"
+    if "data" in row:
+        return _against_data(row, median)
     if "target" in row:
         return f"≥ {row['target']:g}: {'met' if median >= row['target'] else '**missed**'}"
     if "below" in row:
         return f"< {row['below']:g}: {'met' if median < row['below'] else '**missed**'}"
     return ""
+
+
+def _against_data(row: dict[str, Any], score: float) -> str:
+    task, kind = row["data"].split("-")
+    means = load(f"datasets/{task}")[task]
+    text = f"data {means[kind]:g}"
+    if row["train"].startswith("bc "):
+        share = (score - means["random"]) / (means["expert"] - means["random"])
+        word = "met" if share >= 0.9 else "**missed**"
+        return text + f"; {share:.0%} of the expert ≥ 90%: {word}" * (kind == "expert")
+    cloned = _results(f"bc-{row['data']}")[0]["best"]
+    word = "met" if score > means[kind] and score >= cloned else "**missed**"
+    return f"above the {text} and `bc` {cloned:.4g}: {word}"
 
 
 def _results(name: str) -> list[dict[str, Any]]:
@@ -55,7 +71,9 @@ def scores(group: str) -> str:
     for name, row in GROUPS[group].items():
         if results := _results(name):
             figures = _each(results, "best"), _each(results, "latest"), _verdict(row, results)
-            steps = ", ".join(f"{result['steps'] / 1000:.0f}k" for result in results)
+            steps = ", ".join(
+                f"{round(x['steps'] / 1000, 2 * (x['steps'] < 10_000)):g}k" for x in results
+            )
             cost = (
                 f"{statistics.median(x['cpu_seconds'] for x in results if 'cpu_seconds' in x):.0f}"
             )
@@ -129,12 +147,96 @@ def others() -> str:
     return table("`python -m benchmarks.`|Measures|Result|Needed", rows)
 
 
+def unity_extras() -> str:
+    rows = [
+        [
+            f"`{name}`: its export in the stand-in, deterministic and sampling",
+            f"{x['info']['exported']:.4g} and {x['info']['exported_sampling']:.4g}",
+            f"{x['best']:.4g}, as the agent",
+        ]
+        for name in GROUPS["unity"]
+        for x in _results(name)
+    ]
+    for x in load("unity-watch").values():
+        what = "Longest of {replies:,} waits, over {updates} PPO updates".format(**x["watch"])
+        figure = f"**{x['watch']['longest_ms']} ms**; unwatched, {x['plain']['longest_ms']} ms"
+        rows.append([what, figure, f"under {x['needed_ms']} ms"])
+    return table("Measure|Result|Needed", rows)
+
+
+def offline_extras() -> str:
+    rows = [
+        [f"Reading {kind}: 100k and 1M steps", " and ".join(f"{s} s, {mb} MB" for s, mb in sizes)]
+        for x in load("loading").values()
+        for kind, sizes in x["formats"].items()
+    ]
+    for x in load("unity-cloning").values():
+        what = f"`bc` on {x['file']}: right on {x['held_out_steps']} held-out actions"
+        rows.append([what, f"**{x['bc']:.0%}**; the most frequent action {x['most_frequent']:.0%}"])
+    return table("Measure|Result", rows)
+
+
+def search_extras() -> str:
+    rows = [
+        [
+            "`muzero-tictactoe`: games drawn of 200 against perfect play",
+            f"{x['info']['drawn_against_perfect']:.1%}",
+            "100%",
+        ]
+        for x in _results("muzero-tictactoe")
+    ]
+    for x in load("search-speed").values():
+        rates = (
+            f"{x[key]:,} {key} (**{x[key] / x['plain']:.0f}x**)" for key in ("eager", "compiled")
+        )
+        what = (
+            f"Simulations a second in {x['trees']} trees, against {x['plain']:,} in one plain tree"
+        )
+        rows.append([what, ", ".join(rates), f"{x['needed']}x"])
+    for x in load("actors").values():
+        figure = f"**{x['ratio']}x** ({x['two']:,.0f} against {x['one']:,.0f} steps a second)"
+        rows.append(
+            ["Collection by two actors against one, at 1 ms a step", figure, f"{x['needed']}x"]
+        )
+        for name, steps in (("dqn", 2), ("sac", 1)):
+            limit = 1e6 / (x["row_us"] + x["update_us"][name] / steps)
+            what = f"`{name}`: {x['row_us']} µs a row, {x['update_us'][name]:,} µs an update"
+            rows.append([what, f"saturates at {limit:,.0f} steps a second", ""])
+    return table("Measure|Result|Needed", rows)
+
+
+def recurrence() -> str:
+    rows = [
+        [
+            x["device"],
+            x["off"]["updates"],
+            x["on"]["updates"],
+            f"**{x['on']['updates'] / x['off']['updates']:.1f}x**",
+        ]
+        for x in load("recurrence/*").values()
+    ]
+    return table("Device|Eager|Compiled|Gain", rows)
+
+
+def wall_times() -> str:
+    rows = [
+        [name, f"{x['steps']:,}", x["seconds"]]
+        for name in GROUPS["model_based"]
+        if name.endswith("-pendulum")
+        for x in _results(name)
+    ]
+    return table("Row|Real steps|Wall seconds", rows)
+
+
 SECTIONS: dict[str, Callable[[], str]] = {
     **{group: functools.partial(scores, group) for group in GROUPS},
     "published": published,
     "speed": speed,
     "steadiness": steadiness,
     "others": others,
+    **{
+        x.__name__: x for x in (unity_extras, offline_extras, search_extras, recurrence, wall_times)
+    },
 }
 
 
@@ -167,5 +269,6 @@ def draw(file: str, part: str, title: str) -> None:
 if __name__ == "__main__":
     PAGE.write_text(render(PAGE.read_text("utf-8")), "utf-8")
     draw("minatar.png", "minatar-", "MinAtar Breakout")
+    draw("breakout-ram.png", "-breakout-ram", "Breakout RAM")
     draw("spread.png", "-spread", "mpe/simple_spread-v4")
     draw("listener.png", "-listener", "mpe/simple_speaker_listener-v4")

@@ -1,0 +1,102 @@
+"""Simulations a second, batched and one tree at a time: python -m benchmarks.search_speed."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import math
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import tolman
+from benchmarks.records import save
+from tolman.algorithms.search.searching import Search
+from tolman.runtime.fast import Runtime
+from tolman.runtime.noise import Noise
+
+NEEDED, TREES, SECONDS = 10, 32, 2.0
+
+
+@dataclass
+class Node:
+    prior: float
+    reward: float = 0.0
+    total: float = 0.0
+    visits: int = 0
+    latent: Any = None
+    children: list[Node] = field(default_factory=list)
+
+
+@torch.no_grad()
+def plain_search(search: Search, features: Tensor) -> None:
+    """pUCT on Python objects, with one call of the network for each simulation."""
+    model, rules, low, high = search.model, search.rules, math.inf, -math.inf
+
+    def expand(node: Node, latent: Tensor) -> float:
+        node.latent = latent
+        node.children = [Node(p) for p in model.actor.mlp(latent).softmax(-1)[0].tolist()]
+        return model.worth(latent).item()
+
+    def score(parent: Node, child: Node) -> float:
+        urge = math.sqrt(parent.visits) * (
+            rules.c1 + math.log((parent.visits + rules.c2 + 1) / rules.c2)
+        )
+        q = child.reward + rules.discount * child.total / max(child.visits, 1)
+        return child.prior * urge / (1 + child.visits) + (
+            (q - low) / (high - low) if child.visits and high > low else 0
+        )
+
+    root = Node(1, visits=1)
+    root.total = expand(root, model.represent(features))
+    for _ in range(rules.simulations):
+        path = [root]
+        while path[-1].children:
+            scores = [score(path[-1], child) for child in path[-1].children]
+            path.append(path[-1].children[action := scores.index(max(scores))])
+        latent, reward = model.step(path[-2].latent, torch.tensor([[float(action)]]))
+        path[-1].reward, value = model.scale(reward).item(), expand(path[-1], latent)
+        for node in reversed(path):
+            node.total, node.visits = node.total + value, node.visits + 1
+            value, q = (
+                node.reward + rules.discount * value,
+                node.reward + rules.discount * node.total / node.visits,
+            )
+            low, high = min(low, q), max(high, q)
+
+
+def rate(call: Callable[[], object], simulations: int) -> int:
+    call()
+    calls, began = 0, time.perf_counter()
+    while (spent := time.perf_counter() - began) < SECONDS:
+        call()
+        calls += 1
+    return round(calls * simulations / spent)
+
+
+def measure(folder: str) -> None:
+    agent = tolman.train(
+        "muzero", "CartPole-v1", steps=1000, eval={"every": 0}, quiet=True, out=folder
+    )
+    search = agent._algorithm.policy.chooser
+    assert isinstance(search, Search)
+    torch.set_num_threads(1)
+    features, size = torch.randn(TREES, 4), search.rules.simulations
+    noise = Noise(np.random.default_rng(0), features.device)
+    rates = {"plain": rate(lambda: plain_search(search, features[:1]), size)}
+    for name, compiling in (("eager", False), ("compiled", True)):
+        fresh = copy.deepcopy(search)
+        fresh.runtime = Runtime(features.device, compiling)
+        rates[name] = rate(functools.partial(fresh, features, None, {}, noise), size * TREES)
+    save("search-speed", rates | {"trees": TREES, "needed": NEEDED})
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        measure(f"{scratch}/run")
