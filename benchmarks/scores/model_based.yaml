@@ -40,29 +40,3 @@ dreamerv3-cartpole:
 dreamerv3-catch:
   train: dreamerv3 tolman/Catch-v0 --steps 30_000 --eval.episodes 100 --target-score 0.98
   target: 0.9
-# On a GPU.
-planet-pendulum-cuda:
-  train: >-
-    planet Pendulum-v1 --steps 30_000 --target-score -200
-    --device cuda --max-seconds 330
-  target: -250
-dreamer-pendulum-cuda:
-  train: >-
-    dreamer Pendulum-v1 --steps 30_000 --eval.episodes 30 --target-score -210
-    --device cuda --max-seconds 330
-  target: -250
-dreamerv2-pendulum-cuda:
-  train: >-
-    dreamerv2 Pendulum-v1 --steps 30_000 --eval.episodes 30 --target-score -210
-    --device cuda --max-seconds 330
-  target: -250
-dreamerv2-cartpole-cuda:
-  train: >-
-    dreamerv2 CartPole-v1 --steps 30_000 --eval.episodes 20 --target-score 485
-    --device cuda --max-seconds 330
-  target: 450
-dreamerv3-catch-cuda:
-  train: >-
-    dreamerv3 tolman/Catch-v0 --steps 30_000 --eval.episodes 100 --target-score 0.98
-    --device cuda --max-seconds 330
-  target: 0.9

@@ -23,7 +23,8 @@ class BatchConfig(OfflineConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class BCQConfig(BatchConfig):
-    threshold: Fraction = 0.3
+    n_step: Span = 3
+    threshold: Fraction = 0.1
     """Discrete: least probability in the data of an allowed action, relative to the likeliest."""
     logit_cost: NonNegative = 0.01
     """Discrete: weight of the behaviour model's mean squared logit."""
