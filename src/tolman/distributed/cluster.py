@@ -26,6 +26,7 @@ from tolman.core.references import import_extra
 _LOCAL = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: bind loopback, on any system
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "nowhere:",  # or some clusters report that statistics are off
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # actors choose their own device
 }
 _TOKEN = secrets.token_hex(32)  # keeps other users of this machine out; Ray reads it only once
