@@ -98,6 +98,7 @@ def test_the_declared_space_wins():
         ("1,4.5,5,", "1,4.5,", "episode 2, row 5: it has 6 cells, and the header 7"),
         ("1,4.5,5,", "1,4,5,5,", "separate by semicolons"),
         ("1,4.5,5,", '1,"4,500",5,', "one decimal mark"),
+        ("-1,1,0", "(1),1,0", "reward is '(1)', not a number"),
         ("-1,1,0", "-1,2,0", "episode 1, row 3: terminated is 2.0"),
     ],
 )

@@ -1,5 +1,6 @@
 import functools
 import math
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -13,8 +14,10 @@ from tests.algorithms.contracts import CONTRACTS
 from tolman.algorithms.model_based.believing import BELIEF
 from tolman.algorithms.model_based.latents import CategoricalLatent, GaussianLatent, balanced_kl
 from tolman.algorithms.model_based.steve import by_inverse_variance
+from tolman.core import layers, yaml_text
 from tolman.testing.probes import Noisy
 from tolman.testing.subject import Subject
+from tolman.training.settings import gather
 
 ENSEMBLES, WORLDS = ["mve", "steve", "mbpo"], ["planet", "dreamer", "dreamerv2", "dreamerv3"]
 
@@ -154,9 +157,17 @@ def test_a_dreamer_decodes_large_images_and_draws_them():
     assert Image.open(agent.run / "imagined.png").height > 300
 
 
+@pytest.mark.parametrize("name", [*ENSEMBLES, *WORLDS])
+def test_the_papers_sizes_are_a_valid_config(name):
+    file = yaml_text.read_file(Path(__file__).parents[2] / "configs" / "paper" / f"{name}.yaml")
+    assert gather(layers.flatten(file), {"env.id": "Pendulum-v1"}).entry.name == name
+
+
 def test_what_a_model_cannot_take_is_refused():
     camera = functools.partial(Noisy, spaces.Box(0, 255, (9, 9, 3), np.uint8), Slide.action_space)
     with pytest.raises(tolman.UsageError, match="needs vector observations"):
         tolman.train("mbpo", camera)
+    with pytest.raises(tolman.UsageError, match="has no TD error"):
+        tolman.train("dreamer", Slide, replay={"prioritized": True})
     with pytest.raises(tolman.UsageError, match="net.memory cannot apply"):
         tolman.train("dreamer", Slide, net={"memory": "gru"})

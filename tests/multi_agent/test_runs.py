@@ -1,5 +1,6 @@
 """Whole runs on games: pairings, workers, resuming, opponents, acting, video and export."""
 
+import functools
 import json
 
 import numpy as np
@@ -272,3 +273,11 @@ def test_eight_discrete_agents_get_valid_choices_from_a_deterministic_actor(algo
     agent = train(algorithm, SPREAD, env__kwargs={"N": 8}, steps=24)
     actions = agent.act(agent.make_env().reset(seed=0)[0], sample=True)
     assert len(actions) == 8 and all(agent.action_space[x].contains(actions[x]) for x in actions)
+
+
+def test_a_team_sees_the_state_also_without_masks():
+    game = functools.partial(NoisyTeam, None, spaces.Discrete(3), masks=False)
+    agent = tolman.train(
+        "qmix", game, steps=16, env={"masks": False}, eval={"every": 0}, quiet=True
+    )
+    assert agent._model.specs["scout"].state_space == spaces.Box(-1, 1, (4,))

@@ -106,3 +106,10 @@ def test_a_file_that_disagrees_is_not_written(monkeypatch):
     with pytest.raises(tolman.RunError, match="disagrees"):
         exported("ppo", "Pendulum-v1")
     assert not Path("model.onnx").exists()
+
+
+@pytest.mark.parametrize("kind", ["multi-discrete", "continuous"])
+@pytest.mark.parametrize("name", ["bcq", "muesli", "dreamer", "dreamerv3"])
+def test_agents_of_other_families_export(name, kind):
+    settings = {"algo.online": True} if name == "bcq" else {}
+    exported(name, lambda: Noisy(None, action_space(kind)), **settings | {"steps": 8})

@@ -49,7 +49,7 @@ class Algorithm(Member[C], ABC):
     Config: ClassVar[type[AlgoConfig]]
     defaults: ClassVar[Mapping[str, Any]] = {}  # for other sections, as in a config file
     action_kinds: ClassVar[tuple[str, ...]] = ANY_ACTION  # unless the registry lists them
-    cooperative: ClassVar[bool] = False  # whether all the agents of a game must be one team
+    prioritizes: ClassVar[bool] = True  # whether `update` calls `Batch.prioritize`
     needs_vectors: ClassVar[bool] = False  # whether it refuses images, scans and sets
     own_memory: ClassVar[bool] = False  # whether its model decides what is remembered
     prepares_each_epoch = False  # on-policy: call `prepare` again as the networks change

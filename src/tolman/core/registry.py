@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import metadata
-from typing import Any
+from typing import Any, Literal
 
 from tolman.core.errors import UsageError, suggest
 from tolman.core.references import is_reference
@@ -17,7 +17,6 @@ DISCRETE = ("discrete", "multi-discrete")
 CONTINUOUS = ("continuous",)
 BOUNDED = (*DISCRETE, "continuous", "hybrid")
 ANY_ACTION = (*BOUNDED, "unbounded")
-WITH_RIVALS = ("maddpg", "masac", "mappo")  # the team algorithms that take opposing teams
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class Entry:
     actions: tuple[str, ...] | None = None  # None: as the class's own `actions` says
     settings: Mapping[str, Any] = field(default_factory=dict)
     aliases: tuple[str, ...] = ()
+    teams: Literal["one", "any"] | None = None  # how many it takes, if it learns from whole teams
     inputs: tuple[str, ...] = ("images", "masks", "memory")
     continuous: str | None = None  # the class for continuous actions, where the maths differs
 
@@ -57,10 +57,15 @@ def _off_policy(name: str, place: str, summary: str, **more: Any) -> Entry:
 
 
 def _for_teams(
-    name: str, place: str, summary: str, actions: tuple[str, ...] = DISCRETE, **settings: Any
+    name: str,
+    place: str,
+    summary: str,
+    actions: tuple[str, ...] = DISCRETE,
+    teams: str = "one",
+    **settings: Any,
 ) -> Entry:
     implied = {"env.multi_agent": True} | {f"algo.{key}": x for key, x in settings.items()}
-    return _built_in(name, f"multi_agent.{place}", summary, actions, settings=implied)
+    return _built_in(name, f"multi_agent.{place}", summary, actions, settings=implied, teams=teams)
 
 
 def _on_model(name: str, place: str, summary: str, actions: tuple[str, ...], **more: Any) -> Entry:
@@ -143,9 +148,9 @@ BUILT_IN = (
     _for_teams("qplex", "qplex:QPLEX", "Duplex dueling mixture of Q values"),
     _for_teams("qtran-base", "qtran_base:QTRANBase", "Q values tied to a joint Q function"),
     _for_teams("qtran-alt", "qtran_alt:QTRANAlt", "QTRAN with counterfactual joint Q values"),
-    _for_teams("maddpg", "maddpg:MADDPG", "DDPG with central critics", BOUNDED),
-    _for_teams("masac", "masac:MASAC", "SAC with central critics", BOUNDED),
-    _for_teams("mappo", "mappo:MAPPO", "PPO with central critics", ANY_ACTION),
+    _for_teams("maddpg", "maddpg:MADDPG", "DDPG with central critics", BOUNDED, "any"),
+    _for_teams("masac", "masac:MASAC", "SAC with central critics", BOUNDED, "any"),
+    _for_teams("mappo", "mappo:MAPPO", "PPO with central critics", ANY_ACTION, "any"),
     _for_teams("coma", "coma:COMA", "Counterfactual multi-agent policy gradients"),
     _offline("bc", "bc:BC", "Behaviour cloning", ANY_ACTION),
     _offline_pair("bcq", "Batch-constrained Q-learning"),
@@ -210,8 +215,8 @@ def fitting(needs: set[str], teams: int = 0, turn_based: bool = False) -> list[s
     def plays(entry: Entry) -> bool:
         if entry.family != "multi-agent":
             return True
-        if not entry.settings.get("env.multi_agent"):
+        if entry.teams is None:
             return teams > 0
-        return not turn_based and (teams == 1 or (teams > 1 and entry.name in WITH_RIVALS))
+        return not turn_based and (teams == 1 or (teams > 1 and entry.teams == "any"))
 
     return [x.name for x in BUILT_IN if needs <= set(x.actions or ()) and plays(x)]

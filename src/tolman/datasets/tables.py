@@ -108,7 +108,7 @@ class _Table:
     def _cell(self, line: int, place: int, cell: str) -> list[float]:
         """One number, a truth value, or a list in brackets."""
         name, text = self._header[place], cell.translate(_ODD_SIGNS).strip().lower()
-        if text[:1] + text[-1:] in ("[]", "()"):
+        if re.fullmatch(r"\[.*]|\(.*, .*\)", text, re.DOTALL):  # in a spreadsheet, (1) is negative
             words = re.findall(r"[^\s,;\[\]()]+", text)
         else:
             words = [text.replace(",", ".")]

@@ -152,10 +152,11 @@ def _check_game(recipe: Recipe, session: Session, source: Source) -> None:
     if (sign := sign_of_rivalry(source, cast)) is not None:
         problem = f"{source.name} looks competitive: {sign}."
         remedy = "Name the sides, as in --env.teams a=adversary_* b=agent_*"
-        if recipe.algorithm.cooperative:
+        if recipe.entry.teams == "one":
+            rivals = [entry.name for entry in registry.BUILT_IN if entry.teams == "any"]
             raise UsageError(
                 f"{problem} {recipe.entry.name} needs one cooperative team. {remedy}, and use "
-                f"{', '.join(registry.WITH_RIVALS)}, independent-q or ippo. If all are on one "
+                f"{', '.join(rivals)}, independent-q or ippo. If all are on one "
                 "side, say so with --env.teams 'all=*'."
             )
         warn(f"{problem} It counts as one team, whose mean return may say little. {remedy}.")

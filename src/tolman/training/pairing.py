@@ -30,7 +30,7 @@ def check(recipe: Recipe, setups: Mapping[str, Setup[Any]]) -> None:
 
     if config.algo.joint and cast.turn_based:
         raise refusal("learns from agents that act at once, and these take turns")
-    if len(cast.teams) > 1 and recipe.algorithm.cooperative:
+    if len(cast.teams) > 1 and recipe.entry.teams == "one":
         raise refusal(f"needs one cooperative team, and there are {' and '.join(cast.teams)}")
     for setup in setups.values():
         lacking = setup.layout.kinds() - set(recipe.entry.actions or recipe.algorithm.action_kinds)
@@ -41,6 +41,10 @@ def check(recipe: Recipe, setups: Mapping[str, Setup[Any]]) -> None:
             raise refusal(f"cannot take the {min(lacking)} actions of {setup.spec.action_space}")
     if recipe.algorithm.own_memory and config.net.memory != "none":
         raise UsageError(f"{name} models the state itself, so net.memory cannot apply.")
+    if config.replay.prioritized and not recipe.algorithm.prioritizes:
+        raise UsageError(f"{name} has no TD error, so replay.prioritized cannot apply.")
+    if config.explore.pool and config.algo.whole_games and cast.turn_based:
+        raise UsageError(f"{name} searches through both players' moves, so it takes no pool.")
     if config.explore.pool and (config.algo.joint or len(cast.teams) < 2):
         raise UsageError("explore.pool needs independent learners, and two teams or more.")
     if config.algo.joint and config.explore.curiosity:

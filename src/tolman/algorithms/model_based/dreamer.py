@@ -31,7 +31,7 @@ class DreamerConfig(DreamConfig):
 class Dreamer(Algorithm[DreamerConfig]):
     Config = DreamerConfig
     defaults = DEFAULTS | {"explore": EXPLORE}
-    own_memory = True
+    own_memory, prioritizes = True, False
 
     def __init__(self, setup: Setup[DreamerConfig]) -> None:
         super().__init__(setup)

@@ -44,7 +44,6 @@ class COMAConfig(settings.PolicyConfig):
 class COMA(TeamAlgorithm[COMAConfig]):
     Config = COMAConfig
     defaults = DEFAULTS
-    cooperative = True
 
     def __init__(self, setup: Setup[COMAConfig]) -> None:
         super().__init__(setup)

@@ -29,7 +29,6 @@ class MixedQConfig(FactorisedConfig):
 class MixedQ(TeamAlgorithm[MixedQConfig]):
     Config = MixedQConfig
     defaults = DEFAULTS
-    cooperative = True
 
     def __init__(self, setup: Setup[MixedQConfig]) -> None:
         super().__init__(setup)

@@ -17,7 +17,6 @@ from tolman.runtime.noise import Noise
 class QPLEX(TeamAlgorithm[FactorisedConfig]):
     Config = FactorisedConfig
     defaults = DEFAULTS
-    cooperative = True
 
     def __init__(self, setup: Setup[FactorisedConfig]) -> None:
         super().__init__(setup)

@@ -22,7 +22,6 @@ from tolman.runtime.noise import Noise
 class QTRANAlt(TeamAlgorithm[QTRANConfig]):
     Config = QTRANConfig
     defaults = DEFAULTS
-    cooperative = True
 
     def __init__(self, setup: Setup[QTRANConfig]) -> None:
         super().__init__(setup)

@@ -13,6 +13,7 @@ from tolman.runtime.noise import Noise
 class BC(Algorithm[BatchConfig]):
     Config = BatchConfig
     defaults = DEFAULTS
+    prioritizes = False
 
     def __init__(self, setup: Setup[BatchConfig]) -> None:
         super().__init__(setup)

@@ -23,6 +23,7 @@ from tolman.runtime.noise import Noise
 from tolman.runtime.staging import Staging
 
 POLICY, VALUE = "search_policy", "search_value"  # stored with each action
+MAX_FORESTS = 8  # batch sizes whose arrays are kept
 _FLOAT = np.dtype(np.float32)
 
 
@@ -86,7 +87,7 @@ class Search(Chooser):
         ends = explore.temperature_start, explore.temperature_end
         self.temperature = decaying(setup.clock, explore, "temperature", *ends)
         self.extra_shapes = {POLICY: (model.actions.choices,), VALUE: ()}
-        self._forests: dict[int, tuple[Forest, _Expansion]] = {}
+        self._forests: dict[tuple[int, bool], tuple[Forest, _Expansion]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy must not go on reading these weights."""
@@ -95,18 +96,14 @@ class Search(Chooser):
     def _forest(
         self, width: int, device: torch.device, noise: Noise | None
     ) -> tuple[Forest, _Expansion]:
-        if width not in self._forests:
-            if len(self._forests) > 8:
+        runtime = self.runtime if noise and self.runtime else Runtime(device)
+        if (key := (width, runtime.compiling)) not in self._forests:
+            if len(self._forests) > MAX_FORESTS:
                 self._forests.clear()
-            runtime = self.runtime if noise and self.runtime else Runtime(device)
-            expansion = _Expansion(
-                self.model, width, runtime, Noise(np.random.default_rng(0), device)
-            )
-            self._forests[width] = (
-                Forest(width, self.model.actions.choices, self.model.size, self.rules),
-                expansion,
-            )
-        return self._forests[width]
+            model, unused = self.model, Noise(np.random.default_rng(0), device)
+            forest = Forest(width, model.actions.choices, model.size, self.rules)
+            self._forests[key] = forest, _Expansion(model, width, runtime, unused)
+        return self._forests[key]
 
     @torch.no_grad()
     def forward(
