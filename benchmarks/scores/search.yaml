@@ -25,6 +25,6 @@ muzero-tictactoe:
 muesli-breakout-ram:
   train: >-
     --config configs/muesli-breakout-ram.yaml --device cpu --group none --name none --compile off
-    --max-seconds 3600 --eval.every 20_000 --target-score 6
+    --max-seconds 3600 --eval.every 30_000 --eval.episodes 20 --target-score 5
   episodes: 10
   target: 2.6

@@ -61,7 +61,7 @@ def _for_teams(
     place: str,
     summary: str,
     actions: tuple[str, ...] = DISCRETE,
-    teams: str = "one",
+    teams: Any = "one",
     **settings: Any,
 ) -> Entry:
     implied = {"env.multi_agent": True} | {f"algo.{key}": x for key, x in settings.items()}
