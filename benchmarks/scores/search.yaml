@@ -21,10 +21,12 @@ muzero-tictactoe:
   episodes: 200
   losses: 0.001
   perfect: true
-# Random play scores 1.3.
+# The recipe, cut down to two cores. Random play scores 1.3.
 muesli-breakout-ram:
   train: >-
     --config configs/muesli-breakout-ram.yaml --device cpu --group none --name none --compile off
-    --max-seconds 3600 --eval.every 30_000 --eval.episodes 20 --target-score 5
+    --actors 2 --envs 16 --ray.levels 1 0.5 --net.hidden 256 --algo.batch-size 128 --algo.gamma 0.99
+    --algo.update-every 64 --algo.n-step 6 --replay.capacity 50_000 --steps 1_000_000
+    --max-seconds 3600 --eval.every 40_000 --eval.episodes 20 --target-score 5
   episodes: 10
   target: 2.6

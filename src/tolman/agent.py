@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ from tolman.training.assembly import Model
 from tolman.training.display import warn
 from tolman.training.evaluation import Evaluation, Evaluator
 from tolman.training.opening import source_of
+from tolman.training.settings import check_unity
 
 
 class Agent:
@@ -156,7 +157,13 @@ class Agent:
             q = torch.cat([scores[:, i, :n] for i, n in enumerate(setup.layout.branches)], -1)
         return q.cpu().numpy() / algorithm.reward_factor
 
-    def _env_source(self, env: Any = None) -> Source:
+    def _env_source(self, env: Any = None, unity: Mapping[str, Any] | None = None) -> Source:
+        if unity:
+            given = [layers.flatten(layers.nested(self.config)), layers.flatten({"unity": unity})]
+            given += [] if env is None else [{"env.id": name_env(env)[0]}]
+            config = layers.merge(type(self.config.algo), given)
+            check_unity(config)
+            return source_of(config)
         if env is None:
             self._source = self._source or source_of(self.config)
             return self._source
@@ -177,6 +184,7 @@ class Agent:
         video: str | os.PathLike[str] | None = None,
         render: bool = False,
         opponent: str | os.PathLike[str] | None = None,
+        unity: Mapping[str, Any] | None = None,
     ) -> Evaluation:
         """Play greedy episodes that training has never seen, and report their raw returns.
 
@@ -184,7 +192,7 @@ class Agent:
         """
         episodes = schema.read(episodes, schema.Count, "episodes")
         seed = seeds.derive_seed(schema.read(seed, schema.Whole, "seed"), "fresh evaluation")
-        source = self._env_source(env)
+        source = self._env_source(env, unity)
         if render and isinstance(source, UnitySource):  # which draws itself
             source, render = source.watched(), False
         if render and video is None and not has_screen():
@@ -217,6 +225,7 @@ class Agent:
         sample: bool = False,
         seed: int = 0,
         env: Any = None,
+        unity: Mapping[str, Any] | None = None,
     ) -> Recording:
         """Write fresh episodes as a Minari data set. A share of the actions can be random."""
         episodes = schema.read(episodes, schema.Count, "episodes")
@@ -224,7 +233,9 @@ class Agent:
         seed = seeds.derive_seed(schema.read(seed, schema.Whole, "seed"), "recording")
         with signals.orderly_exit(), devices.torch_settings(self.config.run.threads or 1):
             place = Path(folder).expanduser().absolute()
-            return record(self._model, self._env_source(env), place, episodes, share, sample, seed)
+            return record(
+                self._model, self._env_source(env, unity), place, episodes, share, sample, seed
+            )
 
     def export(
         self, path: str | os.PathLike[str], *, target: str = "onnx"

@@ -35,11 +35,17 @@ NO_BOOTSTRAP = NO_CRITIC | {"next mask": "It bootstraps from nothing."}
 OF_THE_DATA = THROUGH_V | {"values": "Its values are those of the data's policy."}
 MILD = {"algo.conservatism": 0.01} | FIXED_COLD
 SHORT = {"algo.unroll": 2, "algo.n_step": 4, "algo.latent": 8, "algo.support": 4}
-SHARP = {"explore.temperature_end": 0.05, "explore.fraction": 0.3, "replay.capacity": 400}
+SHORT |= {"replay.warmup": 0}  # rows from a warm-up have no search policy
+SHARP = {
+    "replay.warmup": 100,
+    "explore.temperature_end": 0.05,
+    "explore.fraction": 0.3,
+    "replay.capacity": 400,
+}
 PLANS = {"export": "It plans as it acts."}
 PLANNER = PLANS | {"next mask": "It bootstraps from a value network, which reads no mask."}
 ENSEMBLE = {"algo.members": 3, "algo.model_hidden": (32,), "algo.updates_per_round": 1}
-AHEAD, BLIND = {"algo.horizon": 2}, {"explore.sigma_start": 1, "explore.sigma_end": 0.5}
+AHEAD = {"algo.horizon": 2}
 BRANCHES = {"algo.horizon_start": 2, "algo.real_share": 0.3}
 FEED_FORWARD = {"acting": "It has no memory."}
 WORLD = {"algo.deterministic": 16, "algo.stochastic": 4, "algo.model_hidden": 16}
@@ -50,7 +56,7 @@ FREE, CLASSES, BINS = (
     {"algo.classes": 4},
     {"algo.bins": 21, "algo.reach": 3},
 )
-DREAMING = {"algo.batch_size": 48}
+DREAMING = {"algo.batch_size": 48, "steps": 1200, "algo.entropy_coef": 0.03}
 BELIEVES = {"acting": "Its memory is its model's state, which tests/model_based checks."}
 BELIEVES |= {"next mask": "It bootstraps from imagined states, whose masks it predicts."}
 
@@ -141,7 +147,7 @@ CONTRACTS = {
             model_based.mve,
             ENSEMBLE | AHEAD,
             {},
-            BLIND | {"algo.model_lr": 0.01},
+            WIDE | {"algo.model_lr": 0.01},
             FEED_FORWARD,
         ),
         Contract(
@@ -149,7 +155,7 @@ CONTRACTS = {
             model_based.steve,
             ENSEMBLE | AHEAD,
             {},
-            BLIND | {"algo.model_lr": 0.01},
+            WIDE | {"algo.model_lr": 0.01},
             FEED_FORWARD,
         ),
         Contract(

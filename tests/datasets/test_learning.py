@@ -167,3 +167,11 @@ def test_cloning_a_unity_recording_exports_with_its_sensors():
     agent = tolman.train("bc", dataset=DEMOS / "ExpertPyramid.demo", **QUICK | {"steps": 5})
     inputs = onnx.load(agent.export("model.onnx", target="unity")).graph.input
     assert [x.name for x in inputs] == ["obs_0", "obs_1", "obs_2", "obs_3", "action_masks"]
+
+
+def test_other_action_bounds_than_were_guessed_are_named(capsys):
+    first = tolman.train("bc", dataset=Fork(True).episodes(9), **QUICK | {"steps": 2})
+    tolman.train("ppo", "Pendulum-v1", init_from=first.run, steps=8, quiet=True, eval={"every": 0})
+    assert "now rescaled to Box(-2.0, 2.0" in capsys.readouterr().err
+    with pytest.raises(tolman.UsageError, match="data.action_space"):
+        first.evaluate(env="Pendulum-v1")

@@ -111,3 +111,18 @@ def test_a_fault_is_named_with_its_place(old, new, message, chunk, monkeypatch):
 def test_without_an_episode_column_the_ends_are_counted():
     with pytest.raises(tolman.UsageError, match="episode 2, row 5"):
         read(CLEAN.replace("episode", "t").replace("4.5", "?"))
+
+
+def test_a_column_that_only_begins_like_another_is_not_part_of_it():
+    header = "state_x,state_v,action,action_prob,reward,state_v_next,state_x_next,done"
+    data = read(f"{header}\n1,2,1,0.5,0,4,3,0\n3,4,0,0.5,0,6,5,1")
+    assert contents(data)[:2] == [[[1, 2], [3, 4], [5, 6]], [1, 0]]
+    notes = " ".join(data.notes)
+    assert (
+        "not used: action_prob" in notes and "observation is taken to be state_x, state_v" in notes
+    )
+
+
+def test_interleaved_episodes_are_refused():
+    with pytest.raises(tolman.UsageError, match="row 2: .* Sort rows by episode"):
+        read("episode,obs,action,reward\n" + "0,1,1,1\n1,1,1,1\n" * 3)

@@ -181,6 +181,14 @@ def test_a_late_behaviour_is_reported_or_waited_for(capsys):
         assert env.specs["agent"].action_space == spaces.MultiDiscrete([2, 4])
 
 
+def test_a_recorded_scene_is_cloned_and_played_with_settings_given_later(capsys):
+    teacher = train("ppo", "--scene balance", 32)
+    assert main(["record", str(teacher.run), "--episodes", "3", "--to", "data"]) == 0
+    tolman.train("bc", dataset="data", steps=2, out="clone", quiet=True)
+    assert main(["eval", "clone", "--env", ENV, "--unity.args", "--report report.json"]) == 0
+    assert report()["resets"] == 2 and "Mean return" in capsys.readouterr().out
+
+
 def test_check_plays_a_scene(capsys):
     assert main(["check", ENV, "--unity.args", "--scene crowd", "--steps", "400", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["random_return"] == pytest.approx(5 / 3, abs=0.4)

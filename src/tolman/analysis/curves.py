@@ -92,9 +92,9 @@ def read_curves(paths: list[Path], metric: str) -> tuple[list[Curve], list[Path]
     curves = {folder: read_curve(folder, metric) for folder in folders.values()}
     if not any(curves.values()):
         known = {key for row in _records(next(iter(curves)), "train")[0] for key in row}
-        raise UsageError(
-            f"No run has logged {metric}. {suggest(metric, ['train', *sorted(known)])}"
-        )
+        others = [name for name in ("train", *sorted(known)) if name != metric]
+        scores = "Name another --metric: it has no episodes yet. " * (metric == "train")
+        raise UsageError(f"No run has logged {metric}. {scores}{suggest(metric, others)}")
     return [c for c in curves.values() if c], [folder for folder, c in curves.items() if not c]
 
 

@@ -67,7 +67,7 @@ def parse(
         elif equals or (words and not re.fullmatch(r"--[\w.-]*(=.*)?", words[0])):
             values[name] = inline if equals else words.pop(0)
         else:
-            raise UsageError(f"{flag(name)} needs a value.")
+            raise UsageError(f"{flag(name)} needs a value. If it starts with --, join it by =.")
     return positional, values
 
 

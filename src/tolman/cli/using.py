@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from tolman.cli.command import Command, Result
+from tolman.cli.flags import Sections
+from tolman.core.config import UnityConfig
 from tolman.core.errors import UsageError
 from tolman.core.layers import Settings
 from tolman.core.schema import Count, Fraction, Whole
@@ -22,7 +24,18 @@ class _OnCheckpoint(Command):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Eval(_OnCheckpoint):
+class _Playing(_OnCheckpoint):
+    @classmethod
+    def sections(cls, positional: list[str], algo: bool) -> Sections:
+        return {"unity.": UnityConfig}
+
+
+def _unity(settings: Settings) -> Settings:
+    return {name.removeprefix("unity."): value for name, value in settings.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Eval(_Playing):
     """Play fresh greedy episodes with a trained agent, and report their raw returns."""
 
     episodes: Count = 10
@@ -51,6 +64,7 @@ class Eval(_OnCheckpoint):
             video=self.video,
             render=self.render,
             opponent=self.opponent,
+            unity=_unity(settings),
         )
         lines = [
             f"Mean return {result.mean_return:.6g} (standard deviation {result.std_return:.3g}) "
@@ -89,7 +103,7 @@ class Export(_OnCheckpoint):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record(_OnCheckpoint):
+class Record(_Playing):
     """Write a trained agent's fresh episodes as a Minari data set."""
 
     usage = "RUN --episodes N --to DIR"
@@ -119,6 +133,7 @@ class Record(_OnCheckpoint):
             sample=self.sample,
             seed=self.seed,
             env=self.env,
+            unity=_unity(settings),
         )
         mean = sum(made.returns) / len(made.returns)
         facts = {"episodes": len(made.returns), "steps": made.steps, "mean_return": mean}

@@ -14,7 +14,7 @@ TERMINATED, TRUNCATED, DONE, EPISODE, MASK = "terminated", "truncated", "done", 
 _SEEN = "observations?|obs|states?"
 _PATTERNS = {
     MASK: "(action_?|legal_?)?masks?|legal_?actions",
-    NEXT: f"(next|new)_?({_SEEN}|s)|({_SEEN}|s)_?next",
+    NEXT: f"(next|new)_?({_SEEN}|s)|({_SEEN}|s)(_.+)?_?next",
     OBSERVATION: f"{_SEEN}|s|o",
     ACTION: "actions?|acts?|a",
     REWARD: "rewards?|rews?|r",
@@ -70,7 +70,23 @@ def find_roles(
     for name in names:
         if name not in taken and (role := _usual_role(name, parts)) and role not in roles:
             usual[role].append(name)
-    return roles | {role: _in_order(own) for role, own in usual.items()}
+    for role, own in usual.items():  # beside `action`, `action_prob` is something else
+        whole = [x for x in own if role != NEXT and _usual_role(x, parts=False)]
+        roles[role] = _in_order(
+            [x for x in own if x in whole or not whole or plain_name(x)[-1].isdigit()]
+        )
+    if NEXT in usual and len(following := {_component(x): x for x in roles[NEXT]}) > 1:
+        components = [_component(name) for name in roles.get(OBSERVATION, ())]
+        if sorted(components) == sorted(following) and len(following) == len(roles[NEXT]):
+            roles[NEXT] = [following[component] for component in components]
+    return roles
+
+
+def _component(name: str) -> str:
+    """What is left of a name without the words for an observation, or for the next one."""
+    return re.sub(f"^((next|new)_?)?({_SEEN}|s|o)_?(next)?|_?next$", "", plain_name(name)).strip(
+        "_"
+    )
 
 
 def lacking(roles: Mapping[str, list[str]]) -> list[str]:

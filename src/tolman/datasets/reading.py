@@ -66,6 +66,8 @@ def _read(path: Path, stated: Stated) -> Recorded:
 
 def _parts(name: str, stated: Stated) -> tuple[list[Recorded], list[str]]:
     if name.startswith(LIVE):
+        if name not in references.given:
+            raise UsageError("The data set came from Python. Give it again, as dataset.")
         return [from_python(references.resolve(name), stated)], []
     path = Path(name).expanduser()
     if not path.exists() and data_folder(minari_home() / name):

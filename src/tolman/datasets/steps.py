@@ -51,6 +51,14 @@ def from_steps(name: str, columns: Mapping[str, Any], lines: Array | None = None
                 f"{name}, episode {ends[:row].sum() + 1}, row {numbers[row]}: {role} is "
                 f"{single(role)[row]}, and must be true or false."
             )
+    labels, stops = single(EPISODE), np.flatnonzero(ends)
+    order = stops[np.argsort(labels[stops], kind="stable")]
+    resumed = order[:-1][(np.diff(labels[order]) == 0) & ~(terminal | cut | done)[order[:-1]]]
+    if len(resumed):
+        raise UsageError(
+            f"{name}, episode {ends[: resumed.min()].sum() + 1}, row {numbers[resumed.min()]}: the "
+            "episode stops with no end flag, and its id comes again later. Sort rows by episode."
+        )
     if TERMINATED not in columns:  # done then covers both kinds of end
         terminal = done & ~cut
     notes, kept, seen = [], np.ones(size, bool), columns[OBSERVATION]

@@ -27,6 +27,7 @@ from tolman.datasets.names import (
     TRUNCATED,
     find_roles,
     lacking,
+    plain_name,
     require,
 )
 from tolman.datasets.steps import from_steps
@@ -189,5 +190,8 @@ def read_table(path: Path, stated: Stated) -> Recorded:
     recorded = from_steps(str(path), columns, np.concatenate(table.lines))
     used = {name for own in roles.values() for name in own}
     unused = ", ".join(name for name in header if name and name not in used)[:300]
-    notes = (f"these columns are not used: {unused}",) * bool(unused)
+    notes: tuple[str, ...] = (f"these columns are not used: {unused}",) * bool(unused)
+    for role, own in roles.items():  # by how their names begin, which could mislead
+        if len(own) > 1 and not stated and not all(plain_name(x)[-1].isdigit() for x in own):
+            notes += (f"the {role} is taken to be {', '.join(own)[:300]}",)
     return dataclasses.replace(recorded, notes=notes + recorded.notes)

@@ -27,6 +27,7 @@ _LOCAL = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: bind loopback, on any system
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "nowhere:",  # or some clusters report that statistics are off
+    "RAY_worker_niceness": "0",  # the learner waits for the actors, so they must not yield to it
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # actors choose their own device
 }
 _TOKEN = secrets.token_hex(32)  # keeps other users of this machine out; Ray reads it only once

@@ -119,8 +119,7 @@ def check(config: Config[AlgoConfig]) -> None:
     run = config.run
     if run.workers > run.envs:
         raise UsageError(f"workers is {run.workers}, but there are only {run.envs} copies (envs).")
-    if config.unity != UnityConfig() and not str(config.env.id).startswith(UNITY):
-        raise UsageError("The unity settings are for unity:editor and unity:path/to/build.")
+    check_unity(config)
     _check_data(config)
     _check_actors(config)
     if run.out is not None and (run.group or run.name):
@@ -141,6 +140,11 @@ def check(config: Config[AlgoConfig]) -> None:
             raise UsageError(f"algo.{name} needs env.previous_action, or it cannot be avoided.")
 
 
+def check_unity(config: Config[AlgoConfig]) -> None:
+    if config.unity != UnityConfig() and not str(config.env.id).startswith(UNITY):
+        raise UsageError("The unity settings are for unity:editor and unity:path/to/build.")
+
+
 def _check_data(config: Config[AlgoConfig]) -> None:
     run, algo, name = config.run, config.algo, config.run.algorithm
     if run.dataset is None:
@@ -156,6 +160,8 @@ def _check_data(config: Config[AlgoConfig]) -> None:
             f"{name} cannot learn from a data set. Use an offline or an off-policy algorithm for "
             "one agent, or clone the data with bc and start from that with --init-from."
         )
+    if isinstance(algo, OfflineConfig) and algo.online and config.env.id is None:
+        raise UsageError("algo.online needs an environment.")
     if config.offline:
         asked = {"workers": run.workers, "actors": run.actors, "max_episodes": run.max_episodes}
         asked |= {"data.save": config.data.save, "replay.hindsight": config.replay.hindsight}
@@ -164,7 +170,7 @@ def _check_data(config: Config[AlgoConfig]) -> None:
         if run.target_score is not None and config.env.id is None:
             raise UsageError("target_score needs an environment to evaluate in.")
     if config.data.save and (config.unity.watch or run.actors):
-        raise UsageError("data.save needs the learner itself to collect.")
+        raise UsageError("data.save cannot be used with unity.watch or actors.")
 
 
 def _check_actors(config: Config[AlgoConfig]) -> None:

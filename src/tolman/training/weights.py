@@ -11,6 +11,7 @@ from torch import Tensor
 
 from tolman.core.errors import RunError, UsageError
 from tolman.core.spaces import Arrays
+from tolman.core.spec import Spec
 from tolman.runtime import state
 from tolman.storage import checkpoint
 from tolman.training.assembly import Model
@@ -65,7 +66,7 @@ def put(model: Model, saved: Arrays) -> None:
 def borrow(model: Model, run: str, warn: Callable[[str], None]) -> None:
     """`init_from`: take every weight that fits, and name the others."""
     folders = checkpoint.candidates(Path(run).expanduser(), "latest")
-    saved = checkpoint.first_sound(folders, checkpoint.Checkpoint.weights, warn)
+    saved, facts = checkpoint.first_sound(folders, lambda x: (x.weights(), x.facts), warn)
     tensors = named_tensors(model)
     misfits = _misfits(tensors, saved)
     fitting = {name: tensor for name, tensor in tensors.items() if name not in misfits}
@@ -77,4 +78,11 @@ def borrow(model: Model, run: str, warn: Callable[[str], None]) -> None:
         if any(parameter.data_ptr() in missing for parameter in target.parameters()):
             target.load_state_dict(online.state_dict())
     if misfits:
-        warn(f"These weights do not fit {run}, and are not taken from it:{_listed(misfits)}")
+        warn(f"These weights do not fit {run}; all the others are taken from it:{_listed(misfits)}")
+    for role in facts["specs"].keys() & model.specs.keys():
+        before, now = (
+            Spec.from_json(facts["specs"][role]).action_space,
+            model.specs[role].action_space,
+        )
+        if before != now:
+            warn(f"{run} acted in {before}, and its actions are now rescaled to {now}.")

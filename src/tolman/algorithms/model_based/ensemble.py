@@ -14,7 +14,7 @@ from tolman.algorithms.base import Algorithm
 from tolman.algorithms.foresight import Foresight
 from tolman.core.config import BatchSize, NetConfig
 from tolman.core.errors import UsageError
-from tolman.core.schema import Count, NonNegative, Range, Width
+from tolman.core.schema import Count, NonNegative, Positive, Range, Width
 from tolman.data.batch import Batch
 from tolman.nn.layers import MLP
 from tolman.nn.optimizer import Optimizer
@@ -36,6 +36,14 @@ class EnsembleConfig(ActorCriticConfig):
     """Widths of the model's hidden layers."""
     model_lr: NonNegative = 2e-3
     """Learning rate of the model."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpansionConfig(EnsembleConfig):
+    horizon: Annotated[int, Range(1, 64)] = 3
+    """Steps that are imagined after each real one."""
+    actor_lr_scale: Positive = 1.0
+    """The actor's learning rate, as a multiple of lr."""
 
 
 @dataclass

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Annotated
-
 import torch
 
 from tolman.acting.perturbation import Perturb
 from tolman.algorithms.base import Algorithm, Setup
 from tolman.algorithms.foresight import Foresight
-from tolman.algorithms.model_based.ensemble import DEFAULTS, Ensemble, EnsembleConfig
-from tolman.core.schema import Range
+from tolman.algorithms.model_based.ensemble import (
+    DEFAULTS,
+    Ensemble,
+    ExpansionConfig,
+)
 from tolman.data.batch import Batch
 from tolman.nn.actors import DeterministicActor
 from tolman.nn.heads import Critics
@@ -19,18 +19,12 @@ from tolman.ops.returns import discounted_sum
 from tolman.runtime.noise import Noise
 
 
-@dataclass(frozen=True, kw_only=True)
-class MVEConfig(EnsembleConfig):
-    horizon: Annotated[int, Range(1, 64)] = 3
-    """Steps that are imagined after each real one."""
-
-
-class MVE(Algorithm[MVEConfig]):
-    Config = MVEConfig
+class MVE(Algorithm[ExpansionConfig]):
+    Config = ExpansionConfig
     defaults = DEFAULTS
     needs_vectors = own_memory = True
 
-    def __init__(self, setup: Setup[MVEConfig]) -> None:
+    def __init__(self, setup: Setup[ExpansionConfig]) -> None:
         super().__init__(setup)
         self.model = Ensemble(self)
         self.actor = DeterministicActor(self.torso.size, self.actions, self.net)
@@ -39,7 +33,8 @@ class MVE(Algorithm[MVEConfig]):
         self.target_critic = self.targets.track(self.critic)
         self.model_optimizer = self.optimizer("model", self.model, lr=self.config.model_lr)
         self.critic_optimizer = self.optimizer("critic", self.critic)
-        self.actor_optimizer = self.optimizer("actor", self.actor)
+        actor_lr = self.config.lr * self.config.actor_lr_scale
+        self.actor_optimizer = self.optimizer("actor", self.actor, lr=actor_lr)
         self.policy = self.act_with(Perturb(self.actor, setup.config.explore, setup.clock))
 
     def update(self, batch: Batch, noise: Noise) -> None:

@@ -11,7 +11,11 @@ from torch import Tensor
 from tolman.acting.perturbation import Perturb
 from tolman.algorithms.base import Algorithm, Setup
 from tolman.algorithms.foresight import Foresight
-from tolman.algorithms.model_based.ensemble import DEFAULTS, Ensemble, EnsembleConfig
+from tolman.algorithms.model_based.ensemble import (
+    DEFAULTS,
+    Ensemble,
+    ExpansionConfig,
+)
 from tolman.core.schema import Range
 from tolman.data.batch import Batch
 from tolman.nn.actors import DeterministicActor
@@ -20,10 +24,8 @@ from tolman.runtime.noise import Noise
 
 
 @dataclass(frozen=True, kw_only=True)
-class STEVEConfig(EnsembleConfig):
+class STEVEConfig(ExpansionConfig):
     members: Annotated[int, Range(2, 64)] = 4
-    horizon: Annotated[int, Range(1, 64)] = 3
-    """Most steps that are imagined after each real one."""
     critics: Annotated[int, Range(2, 64)] = 3
     """Q functions, whose disagreement shows how far a target can be trusted."""
 
@@ -49,7 +51,8 @@ class STEVE(Algorithm[STEVEConfig]):
         self.target_critic = self.targets.track(self.critic)
         self.model_optimizer = self.optimizer("model", self.model, lr=self.config.model_lr)
         self.critic_optimizer = self.optimizer("critic", self.critic)
-        self.actor_optimizer = self.optimizer("actor", self.actor)
+        actor_lr = self.config.lr * self.config.actor_lr_scale
+        self.actor_optimizer = self.optimizer("actor", self.actor, lr=actor_lr)
         self.policy = self.act_with(Perturb(self.actor, setup.config.explore, setup.clock))
 
     def update(self, batch: Batch, noise: Noise) -> None:
