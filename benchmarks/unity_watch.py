@@ -26,7 +26,7 @@ def measure(watch: bool) -> dict[str, Any]:
         trained = tolman("train", "ppo", f"unity:{STAND_IN}", *settings)
         # Before these, the agents idle while they are counted, and the networks are built.
         waits = 1000 * np.array(
-            json.loads(report.read_text())["round_trips"][UnityConfig.discover + 1 :]
+            json.loads(report.read_text())["round_trips"][UnityConfig.discover :]
         )
     figures = {"longest_ms": waits.max(), "median_ms": np.median(waits)}
     return {"replies": len(waits), "updates": trained["updates"]} | {

@@ -29,5 +29,6 @@ algo:
   support: 15
   reward_clip: 1
   update_every: 128
+  entropy_coef: 0.1  # or the paddle soon settles in a corner
 replay:
   capacity: 200_000

@@ -56,7 +56,7 @@ FREE, CLASSES, BINS = (
     {"algo.classes": 4},
     {"algo.bins": 21, "algo.reach": 3},
 )
-DREAMING = {"algo.batch_size": 48, "steps": 1200, "algo.entropy_coef": 0.03}
+DREAMING = {"algo.batch_size": 48, "algo.actor_lr_scale": 0.08}
 BELIEVES = {"acting": "Its memory is its model's state, which tests/model_based checks."}
 BELIEVES |= {"next mask": "It bootstraps from imagined states, whose masks it predicts."}
 

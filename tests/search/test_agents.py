@@ -81,6 +81,7 @@ def test_reanalysis_rewrites_stored_policies(share, tmp_path):
     "settings",
     [
         {"algo.depth": 2},
+        {"algo.entropy_coef": 1},
         {"algo.clip_ratio": True},
         {"algo.samples": 1},
         {"algo.clip": 0.1},

@@ -40,6 +40,8 @@ class MuesliConfig(LatentConfig):
     """Actions sampled for the CMPO target; one branch of no more choices is summed exactly."""
     cmpo_coef: NonNegative = 1.0
     """Weight of the divergence from the CMPO target."""
+    entropy_coef: NonNegative = 0.0
+    """Weight of an entropy bonus, which the paper does without."""
     clip_ratio: bool = False
     """Clip the probability ratio as PPO does, and not the importance weight at 1."""
     ratio_clip: Positive = 0.1
@@ -145,8 +147,11 @@ class Muesli(Algorithm[MuesliConfig]):
             gain = torch.minimum(ratio * advantage, clipped * advantage)
         else:
             gain = ratio.detach().clamp(max=1) * advantage * log_prob
+        entropy = policy.entropy()[0, :, 0]
         losses = {
-            "policy_loss": config.cmpo_coef * cmpo[0] - gain,  # eq. 9
+            "policy_loss": config.cmpo_coef * cmpo[0]
+            - gain
+            - config.entropy_coef * entropy,  # eq. 9
             "model_loss": cmpo[1:].mean(0),  # eq. 13
             "value_loss": config.value_coef * unrolled.total(unrolled.value_loss(model, returns)),
             "reward_loss": unrolled.total(unrolled.reward_loss),
@@ -155,8 +160,7 @@ class Muesli(Algorithm[MuesliConfig]):
         self.joint_optimizer.step(torch.stack(list(means.values())).sum())
         self.targets.blend()
         batch.prioritize((returns[:1] - value[:1]).expand_as(returns))
-        entropy = anchor_mean(batch, policy.entropy()[0, :, 0], weighted=False)
-        self.log(**means, advantage_spread=spread, entropy=entropy)
+        self.log(**means, advantage_spread=spread, entropy=anchor_mean(batch, entropy, False))
 
     def values(self, moment: Moment, target: bool) -> Tensor:
         return self.read(
