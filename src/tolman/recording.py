@@ -87,6 +87,7 @@ def record(
             tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch,
         ):
             check_fit(model, env, source.name)
+            env.trained = lambda: model.clock.steps
             task = references.short_name(source.name)
             told = f"{config.run.algorithm} on {task}, with {share:.0%} random actions"
             writer = MinariWriter(partial := Path(scratch, folder.name), env.specs[AGENT], told)

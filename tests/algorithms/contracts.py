@@ -56,7 +56,9 @@ FREE, CLASSES, BINS = (
     {"algo.classes": 4},
     {"algo.bins": 21, "algo.reach": 3},
 )
-DREAMING = {"algo.batch_size": 48, "algo.actor_lr_scale": 0.08}
+DREAMING = {"algo.batch_size": 48, "algo.actor_lr_scale": 0.25}
+# A straight-through gradient dies once the model is sure which choice ends the episode.
+UNSURE = DREAMING | {"algo.weight_decay": 3e-4}
 BELIEVES = {"acting": "Its memory is its model's state, which tests/model_based checks."}
 BELIEVES |= {"next mask": "It bootstraps from imagined states, whose masks it predicts."}
 
@@ -174,7 +176,7 @@ CONTRACTS = {
             {"algo.horizon": 6},
             BELIEVES | PLANS | NO_CRITIC,
         ),
-        Contract("dreamer", model_based.dreamer, WORLD, FREE | ENTROPY, DREAMING, BELIEVES),
+        Contract("dreamer", model_based.dreamer, WORLD, FREE | ENTROPY, UNSURE, BELIEVES),
         Contract(
             "dreamerv2",
             model_based.dreamer_v2,

@@ -46,6 +46,10 @@ def test_arrays_npz_and_hdf5_give_the_same_rows():
         assert isinstance(data.spec.action_space, spaces.Box) and data.mean_return == 5
 
 
+def test_an_array_that_is_not_used_is_named():
+    assert "not used: time_limit" in read(STEPS | {"time_limit": np.zeros(4)}).notes[-1]
+
+
 def test_shuffled_transitions_are_never_joined():
     data = read({name: array[[0, 2, 1, 3]] for name, array in STEPS.items()})
     assert data.seen["obs"].ravel().tolist() == [0, 1, 10, 11, 1, 2, 11, 12]

@@ -96,7 +96,9 @@ def test_an_offline_run_resumes_exactly(kept, capsys):
     part = tolman.train("cql", **settings, callbacks=[StopHalfWay()])
     if kept:
         shutil.rmtree("source")
-    assert_same_weights(whole, tolman.resume(part.run, quiet=True))
+        with pytest.raises(tolman.UsageError, match="--init-from"):
+            tolman.resume(part.run, dataset="other")
+    assert_same_weights(whole, tolman.resume(part.run, quiet=True, checkpoint={"replay": True}))
     assert (part.updates, whole.updates, whole.steps) == (15, 30, 30)
     assert not capsys.readouterr().err
     with pytest.raises(tolman.UsageError, match="--env"):
@@ -152,6 +154,7 @@ def test_an_offline_policy_goes_on_online(offline, online, continuous):
         (("brac",), {}, "Algorithms that fit"),
         (("bc",), {"replay.capacity": 10}, "the data set has"),
         (("bc",), {"dataset": "D4RL/nothing-v0"}, "downloads nothing"),
+        (("bc",), {"algo.updates_per_round": 2}, "a step is one update"),
         (("bc",), {"target_score": 1}, "needs an environment"),
         (("bootstrapped-dqn", Fork), {}, "which a data set lacks"),
     ],

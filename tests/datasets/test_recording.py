@@ -55,7 +55,15 @@ def test_the_share_of_random_actions(share, agreement, capsys):
 
 
 def test_a_run_saves_all_that_it_collects_across_a_resume():
-    agent = tolman.train("dqn", "CartPole-v1", **TINY, envs=2, data={"save": True})
+    class Look(tolman.Callback):
+        def on_checkpoint(self, run, folder):
+            assert (
+                minari.MinariDataset(run.folder / "dataset/data").total_episodes == run.episodes > 0
+            )
+
+    agent = tolman.train(
+        "dqn", "CartPole-v1", **TINY, envs=2, data={"save": True}, callbacks=[Look()]
+    )
     tolman.resume(agent.run, steps=200, quiet=True)
     assert minari.MinariDataset(agent.run / "dataset/data").total_steps == 200
     assert len(read_dataset(str(agent.run), tolman.DataConfig()).rewards) == 200

@@ -57,6 +57,8 @@ def test_each_actor_explores_at_a_level_of_its_own():
     assert [x.pop() for x in levels("dqn")] == pytest.approx([0.4, 0.4**4.5, 0.4**8])
     assert [x.pop() for x in levels("td3", True)] == pytest.approx([0.4, 0.2, 0.1])
     assert [x.pop() for x in levels("muzero")] == pytest.approx([1, 0.5, 0.25])
+    assert levels("td3", True, **{"explore.sigma_end": 0}) == [{0.4}, {0.2}, {0}]
+    assert levels("dreamer", True)[0] == {0.6}
     assert levels("muesli", **{"ray.levels": (1, 0.5, 0.1)}) == [{1}, {0.5}, {0.1}]
     assert levels("ppo") == levels("rainbow") == [set()] * 3
     with pytest.raises(tolman.UsageError, match="ray.levels must be"):

@@ -163,7 +163,8 @@ def test_muzero_learns_a_game_for_two_and_resumes_it_exactly():
     assert agent.values({"player_0": 3})["player_0"] < -0.5
     with pytest.raises(tolman.UsageError, match="plans as it acts"):
         agent.export("x.onnx")
-    short = settings | {"steps": 160, "schedule_steps": 160}
+    short = settings | {"steps": 160, "schedule_steps": 160, "algo.reanalyse": 1}
+    short |= {"checkpoint.every_steps": 24}  # reanalysis changes rows that are saved already
     part = tolman.train("muzero", Nim, **short | {"steps": 80})
     assert_same_weights(
         tolman.train("muzero", Nim, **short), tolman.resume(part.run, steps=160, quiet=True)

@@ -52,6 +52,7 @@ class Algorithm(Member[C], ABC):
     prioritizes: ClassVar[bool] = True  # whether `update` calls `Batch.prioritize`
     needs_vectors: ClassVar[bool] = False  # whether it refuses images, scans and sets
     own_memory: ClassVar[bool] = False  # whether its model decides what is remembered
+    overhead: ClassVar[int] = 1  # plain updates that one of its own counts as, for `compile auto`
     prepares_each_epoch = False  # on-policy: call `prepare` again as the networks change
     warms_up_at_random = True  # off-policy; if not, by its own policy, whose extras it needs
     revises_every = 0  # off-policy: updates between calls of `revise`; 0: never

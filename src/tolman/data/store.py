@@ -32,7 +32,7 @@ class Store:
 
     def __init__(self, columns: Mapping[str, Column], capacity: int) -> None:
         self.count = 0
-        self.transitions = 0
+        self.transitions = self.rewrites = 0
         self.heads = np.full(0, -1)  # the newest row of each stream
         self.deciding = 0  # the first of the rows that wait for their actions
         self.bonus = np.zeros(
@@ -87,6 +87,12 @@ class Store:
         kept = self.heads[streams] >= self.oldest
         for name, values in chosen.items():
             self._columns[name][self.heads[streams[kept]] % self.capacity] = values[kept]
+
+    def rewrite(self, slots: Array, values: Arrays) -> None:
+        """Change rows that had settled."""
+        for name, new in values.items():
+            self._columns[name][slots] = new
+        self.rewrites += 1
 
     def extend(self, streams: Array, flags: Array, rows: Arrays, collected: bool = True) -> None:
         """Store rows that come with their actions. Only those `collected` count as transitions."""

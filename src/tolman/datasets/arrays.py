@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import zipfile
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from tolman.core.errors import UsageError
 from tolman.core.references import import_extra
 from tolman.datasets.dataset import Recorded
 from tolman.datasets.episodes import from_episodes
-from tolman.datasets.names import DONE, TERMINATED, TRUNCATED, find_roles, require
+from tolman.datasets.names import DONE, TERMINATED, TRUNCATED, find_roles, require, unused
 from tolman.datasets.nested import as_numbers
 from tolman.datasets.steps import from_steps
 from tolman.runtime.devices import usable_memory
@@ -35,13 +36,22 @@ def _by_role(name: str, arrays: Any, stated: Stated, episode: bool = False) -> d
     }
 
 
+def _noting(recorded: Recorded, arrays: Mapping[Any, Any], stated: Stated) -> Recorded:
+    roles = find_roles([key for key in arrays if isinstance(key, str)], stated, parts=False)
+    return dataclasses.replace(recorded, notes=unused(arrays, roles) + recorded.notes)
+
+
+def _steps(name: str, arrays: Any, stated: Stated) -> Recorded:
+    return _noting(from_steps(name, _by_role(name, arrays, stated)), arrays, stated)
+
+
 def from_python(data: Any, stated: Stated) -> Recorded:
     """A dict of arrays with a row for each step, or a list of dicts, one for each episode."""
     name = "The data set"
     if not isinstance(data, list | tuple):
-        return from_steps(name, _by_role(name, data, stated))
+        return _steps(name, data, stated)
     parts = (_by_role(f"{name}, episode {i}", x, stated, True) for i, x in enumerate(data, 1))
-    return from_episodes(name, parts)
+    return _noting(from_episodes(name, parts), data[0], stated)
 
 
 def _fits(path: Path, size: int) -> None:
@@ -68,7 +78,7 @@ def read_npz(path: Path, stated: Stated) -> Recorded:
         pickled = "allow_pickle" in str(error)
         reason = f"{key} holds Python objects, which are never unpickled" if pickled else error
         raise UsageError(f"Cannot read {path}: {reason}.") from None
-    return from_steps(str(path), _by_role(str(path), nested, stated))
+    return _steps(str(path), nested, stated)
 
 
 def read_hdf5(path: Path, stated: Stated) -> Recorded:
@@ -78,7 +88,6 @@ def read_hdf5(path: Path, stated: Stated) -> Recorded:
         with h5py.File(path, "r") as file:
             file.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0)))
             _fits(path, sum(sizes))
-            columns = _by_role(str(path), file, stated)
+            return _steps(str(path), file, stated)
     except (OSError, KeyError) as error:
         raise UsageError(f"Cannot read {path}: {error}.") from None
-    return from_steps(str(path), columns)

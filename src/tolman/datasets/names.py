@@ -5,7 +5,8 @@ from __future__ import annotations
 import fnmatch
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from tolman.core.errors import UsageError, suggest
 
@@ -31,7 +32,7 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
 
 
-def _usual_role(name: str, parts: bool) -> str | None:
+def usual_role(name: str, parts: bool) -> str | None:
     for role, pattern in _PATTERNS.items():
         # After a one-letter name, only an index may follow.
         suffix = r"(_?\d+|(?<=[a-z]{2})_.+)?" if parts and role in VECTORS else ""
@@ -57,7 +58,7 @@ def find_roles(
     """The names that fill each role. A stated role with none of its names is left empty."""
     roles: dict[str, list[str]] = {}
     for key, items in stated.items():
-        if (role := _usual_role(key, parts=False)) is None:
+        if (role := usual_role(key, parts=False)) is None:
             raise UsageError(f"data.columns: there is no role {key}. {suggest(key, ROLES)}")
         wanted = [part.strip().lower() for item in items for part in item.split(",")]
         matches = [
@@ -68,10 +69,10 @@ def find_roles(
         roles[role] = [x for found in matches for x in _in_order(found)] if all(matches) else []
     taken, usual = {name for own in roles.values() for name in own}, defaultdict(list)
     for name in names:
-        if name not in taken and (role := _usual_role(name, parts)) and role not in roles:
+        if name not in taken and (role := usual_role(name, parts)) and role not in roles:
             usual[role].append(name)
     for role, own in usual.items():  # beside `action`, `action_prob` is something else
-        whole = [x for x in own if role != NEXT and _usual_role(x, parts=False)]
+        whole = [x for x in own if role != NEXT and usual_role(x, parts=False)]
         roles[role] = _in_order(
             [x for x in own if x in whole or not whole or plain_name(x)[-1].isdigit()]
         )
@@ -108,3 +109,10 @@ def require(file: str, roles: Mapping[str, list[str]], names: list[str], parts: 
             raise UsageError(
                 f"{file} has {', '.join(own)[:300]} for {role}. Choose one in data.columns."
             )
+
+
+def unused(names: Iterable[Any], roles: Mapping[str, list[str]]) -> tuple[str, ...]:
+    """A note on the names that fill no role, if there are any."""
+    used = {name for own in roles.values() for name in own}
+    left = ", ".join(str(name) for name in names if name and name not in used)[:300]
+    return (f"these are not used: {left}",) * bool(left)

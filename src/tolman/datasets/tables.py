@@ -29,6 +29,8 @@ from tolman.datasets.names import (
     lacking,
     plain_name,
     require,
+    unused,
+    usual_role,
 )
 from tolman.datasets.steps import from_steps
 
@@ -188,10 +190,9 @@ def read_table(path: Path, stated: Stated) -> Recorded:
     if (np.abs(columns[ACTION]) < 2**31).all() and (columns[ACTION] % 1 == 0).all():
         columns[ACTION] = columns[ACTION].astype(np.int64)
     recorded = from_steps(str(path), columns, np.concatenate(table.lines))
-    used = {name for own in roles.values() for name in own}
-    unused = ", ".join(name for name in header if name and name not in used)[:300]
-    notes: tuple[str, ...] = (f"these columns are not used: {unused}",) * bool(unused)
+    notes = unused(header, roles)
+    named = {usual_role(key, parts=False) for key in stated}
     for role, own in roles.items():  # by how their names begin, which could mislead
-        if len(own) > 1 and not stated and not all(plain_name(x)[-1].isdigit() for x in own):
+        if len(own) > 1 and role not in named and not all(plain_name(x)[-1].isdigit() for x in own):
             notes += (f"the {role} is taken to be {', '.join(own)[:300]}",)
     return dataclasses.replace(recorded, notes=notes + recorded.notes)

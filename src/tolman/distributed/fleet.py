@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+from tolman.acting.outpost import Delivery
 from tolman.core import layers, references
 from tolman.core.config import OnPolicyConfig
 from tolman.core.errors import EnvError, TolmanError
@@ -50,6 +51,7 @@ class Fleet(Relay):
         self._in_step = isinstance(config.algo, OnPolicyConfig) and not config.algo.tolerates_lag
         self._home = {name: os.environ[name] for name in HOMES if name in os.environ}
         self._seats: list[_Seat] = []
+        self._held: dict[int, Delivery] = {}
         self._seed = self._hired = 0
         self._stack = ExitStack()
         self._ray = self._stack.enter_context(connected(config.ray, config.run.actors))
@@ -94,8 +96,7 @@ class Fleet(Relay):
             for seat in self._seats:
                 self._ask(seat)
         busy = [(i, seat) for i, seat in enumerate(self._seats) if seat.request is not None]
-        # In step, rows are stored in the actors' order, which keeps a seed repeatable.
-        busy = busy[:1] if self._in_step else sorted(busy, key=lambda pair: pair[1].asked_at)
+        busy.sort(key=lambda pair: pair[1].asked_at)
         requests = [seat.request for _, seat in busy]
         ready, _ = self._ray.wait(requests, timeout=LOOK_SECONDS)
         patience = self._config.ray.timeout
@@ -116,7 +117,12 @@ class Fleet(Relay):
         seat.request, seat.failures = None, 0
         if not self._in_step:  # it collects while the learner learns
             self._ask(seat)
-        return self._accept(delivery, index)
+            return self._accept(delivery, index)
+        self._held[index] = delivery
+        if len(self._held) < len(self._seats):
+            return 0
+        # All at once, so that no checkpoint splits a rollout; in order, so that a seed repeats.
+        return sum(self._accept(self._held.pop(i), i) for i in range(len(self._seats)))
 
     def _dismiss(self) -> None:
         seats, self._seats = self._seats, []

@@ -7,6 +7,7 @@ import numpy as np
 from tolman.acting.choosers import Sample
 from tolman.acting.exploration import Explore
 from tolman.acting.perturbation import Perturb
+from tolman.algorithms.model_based.believing import Believer
 from tolman.algorithms.search.searching import Search
 from tolman.core import schema
 from tolman.core.config import ExploreConfig, OffPolicyConfig, OnPolicyConfig
@@ -20,9 +21,10 @@ def _ladder(model: Model) -> tuple[tuple[str, ...], tuple[float, float] | None]:
     explore, chooser = model.config.explore, next(iter(model.policies.values())).chooser
     if isinstance(chooser, Sample):  # where probabilities are compared, the policy stays itself
         return ("sample_temperature",), None if chooser.extra_shapes else (1.0, 0.5)
-    if isinstance(chooser, Perturb) and chooser.actor.actions.continuous:
+    continuous = any(member.actions.continuous for member in model.members.values())
+    if isinstance(chooser, Perturb | Believer) and continuous:
         return ("sigma_start", "sigma_end"), (2 * explore.sigma_start, explore.sigma_end)
-    if isinstance(chooser, Explore | Perturb) and explore.kind == "epsilon":
+    if isinstance(chooser, Explore | Perturb | Believer) and explore.kind == "epsilon":
         return ("epsilon_start", "epsilon_end"), (0.4, 0.4**8) if explore.epsilon_start else None
     if isinstance(chooser, Explore | Search):
         return ("temperature_start", "temperature_end"), (
@@ -33,7 +35,7 @@ def _ladder(model: Model) -> tuple[tuple[str, ...], tuple[float, float] | None]:
 
 
 def actor_levels(model: Model) -> list[Settings]:
-    """The settings that each actor changes. Levels fall evenly in their logarithm."""
+    """The settings that each actor changes. Levels fall evenly in their logarithm, if they can."""
     config, (names, ends) = model.config, _ladder(model)
     levels, actors = list(config.ray.levels), config.run.actors
     if levels and (not names or isinstance(config.algo, OnPolicyConfig)):
@@ -41,7 +43,7 @@ def actor_levels(model: Model) -> list[Settings]:
             f"{config.run.algorithm} has no level of exploration for ray.levels to set."
         )
     if not levels and ends and actors > 1 and isinstance(config.algo, OffPolicyConfig):
-        levels = [ends[0] ** (1 - x) * ends[1] ** x for x in np.linspace(0, 1, actors).tolist()]
+        levels = (np.geomspace if min(ends) > 0 else np.linspace)(*ends, actors).tolist()
     hints = schema.field_types(ExploreConfig)
     return [
         {f"explore.{name}": schema.read(level, hints[name], "ray.levels") for name in names}

@@ -16,12 +16,12 @@ class Segments:
     def __init__(self, folder: Path, store: Store) -> None:
         self.stamps: list[Stamp] = []  # where two overlap, the later one holds
         self._folder, self._store = folder, store
-        self._settled = 0
+        self._settled = self._rewrites = 0
 
     def save(self) -> list[Stamp]:
         store = self._store
         self._folder.mkdir(parents=True, exist_ok=True)
-        first = max(self._settled, store.oldest)
+        first = max(self._settled if self._rewrites == store.rewrites else 0, store.oldest)
         row = sum(column[:1].nbytes for column in (store.links, *store.columns.values()))
         stamps = [old for old in self.stamps if old["stop"] > store.oldest and old["start"] < first]
         size = max(SEGMENT_BYTES // row, 1)
@@ -31,7 +31,7 @@ class Segments:
             stamp = files.write_arrays(path, store.rows(start, stop))
             stamps.append(stamp | {"start": start, "stop": stop})
         files.sync_folder(self._folder)
-        self.stamps, self._settled = stamps, store.settled()
+        self.stamps, self._settled, self._rewrites = stamps, store.settled(), store.rewrites
         return stamps
 
     def check(self, stamps: list[Stamp]) -> None:

@@ -21,6 +21,7 @@ from tolman.testing.subject import HISTORY, STEPS, Subject
 from tolman.testing.team_probes import ForkTeam
 from tolman.training import weights
 from tolman.training.callbacks import Callback, Run
+from tolman.training.settings import OFFLINE
 
 VALUE_TOLERANCE = 0.2
 
@@ -124,7 +125,7 @@ def check_learning(subject: Subject) -> None:
         continuous = {"env.kwargs": {"continuous": kind == "continuous"}}
         if subject.offline:
             probe |= {"dataset": Fork(kind == "continuous").episodes(), "algo.online": False}
-            probe |= {"steps": 400}
+            probe |= {"steps": 400} | OFFLINE
         agent = subject.train(
             ForkTeam if subject.joint else Fork, probe | continuous | subject.settings
         )

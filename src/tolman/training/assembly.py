@@ -114,7 +114,8 @@ def place(draft: Model) -> Config[AlgoConfig]:
         large |= size * batch * (4 if pixels else 1) >= LARGE_UPDATE
         convolutional |= pixels and size >= LARGE_CNN
     if isinstance(algo, OffPolicyConfig):
-        updates = run.steps * algo.updates_per_round / algo.update_every
+        overhead = max(algorithm.overhead for algorithm in draft.algorithms.values())
+        updates = overhead * run.steps * algo.updates_per_round / algo.update_every
     else:
         assert isinstance(algo, OnPolicyConfig)
         updates = run.steps * algo.epochs / batch

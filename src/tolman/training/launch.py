@@ -247,13 +247,13 @@ def take_up(session: Session, folder: Path) -> tuple[Saver, dict[str, int]]:
 
 
 @contextmanager
-def _saving_data(session: Session, folder: Path) -> Iterator[None]:
+def _saving_data(session: Session, folder: Path) -> Iterator[MinariWriter]:
     assert isinstance(session.collector, Collector)
     role, config = session.collector.roles[AGENT], session.model.config
     writer = MinariWriter(folder, session.env.specs[AGENT], f"{config.run.algorithm}, in training")
     role.add_sink(recorder := Recorder(role.runner, writer.add))
     try:
-        yield
+        yield writer
     finally:
         recorder.cut()
         writer.flush()
@@ -287,9 +287,13 @@ def open_trainer(
                 config.log.wandb, folder, run_id, layers.nested(config)
             )
             logs.mirrors.append(stack.enter_context(closing(mirror)))
+        run = Run(session.model, folder)
+        trainer = Trainer(session, source, run, saver, logs, display, callbacks)
         if config.data.save:
-            stack.enter_context(_saving_data(session, folder / "dataset"))
-        yield Trainer(session, source, Run(session.model, folder), saver, logs, display, callbacks)
+            trainer.before_save = stack.enter_context(
+                _saving_data(session, folder / "dataset")
+            ).flush
+        yield trainer
 
 
 def _train(opening: AbstractContextManager[Trainer]) -> Outcome:

@@ -105,7 +105,11 @@ def open_inputs(
 ) -> tuple[Env, Dataset | None]:
     """The data set is not read if a checkpoint of `trained` holds its rows."""
     run = config.run
-    reads = run.dataset is not None and (trained is None or not config.checkpoint.replay)
+    held = trained is not None and trained.config.checkpoint.replay and config.checkpoint.replay
+    reads = run.dataset is not None and not held
+    before = trained.config.run.dataset if trained else run.dataset
+    if run.dataset != before and (held or None in (before, run.dataset)):
+        raise UsageError("A resume goes on with the rows that it has. For others, use --init-from.")
     if not config.offline:
         env = (_outline if run.actors else training_env)(config, source)
         stack.callback(env.close)

@@ -142,8 +142,8 @@ class ReplayLearner(Learner):
         with torch.no_grad():
             extras = algorithm.revise(algorithm.perceive(view.batch()), self.noise)
         valid = view.steps[VALID, 0] > 0
-        for name, values in extras.items():
-            self.store.columns[name][view.cells[ACTED, 0, valid]] = values.cpu().numpy()[valid]
+        arrays = {name: values.cpu().numpy()[valid] for name, values in extras.items()}
+        self.store.rewrite(view.cells[ACTED, 0, valid], arrays)
 
     def _admit(self, selector: Prioritized) -> None:
         new, view, anchors = selector.admit(), self._feed.view, self._anchors

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tolman.core import global_random, layers
-from tolman.core.errors import RunError
+from tolman.core.errors import RunError, UsageError
 from tolman.core.spaces import Arrays
 from tolman.runtime import state
 from tolman.storage import checkpoint, files
@@ -134,6 +134,10 @@ class Saver:
             elif isinstance(learner, ReplayLearner) and not session.model.config.offline:
                 learner.forget_rows(recorded)
                 reason = "the replay was not kept, and is filled again before learning goes on"
+            elif recorded != learner.store.count:
+                raise UsageError(
+                    f"The data set had {learner.store.count:,} rows, and now has {recorded:,}."
+                )
         reason = reason or self._restore_env(rest["env"], saved.facts)
         global_random.set_globals(rest["random"])
         if reason is not None:

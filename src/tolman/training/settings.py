@@ -30,6 +30,7 @@ from tolman.envs.presets import read_presets
 from tolman.storage import checkpoint
 from tolman.training.display import warn
 
+OFFLINE: Settings = {"algo.update_every": 1, "algo.updates_per_round": 1, "replay.warmup": 0}
 NETWORK_SHAPE = ("hidden", "activation", "layer_norm", "cnn", "features", "memory", "memory_size")
 
 
@@ -106,6 +107,10 @@ def gather(file: Settings, given: Settings, fallback: Settings | None = None) ->
     ) > config.run.envs and "envs" not in chosen:
         config = layers.replace(config, {"envs": least})
     check(config)
+    values = layers.flatten(layers.nested(config)) if config.offline else {}
+    for name in values.keys() & chosen.keys() & OFFLINE.keys():
+        if values[name] != OFFLINE[name]:
+            raise UsageError(f"Offline, a step is one update, so {name} cannot apply.")
     return Recipe(config, entry, algorithm, preset)
 
 
@@ -208,6 +213,5 @@ def scale_to_run(config: Config[AlgoConfig], streams: int) -> Config[AlgoConfig]
         defaults["replay.warmup"] = 0 if config.run.dataset else min(steps // 20, 5000)
     current = layers.flatten(layers.nested(config))
     unset = {name: value for name, value in defaults.items() if current[name] is None}
-    if config.offline:  # a step is an update
-        unset |= {"algo.update_every": 1, "algo.updates_per_round": 1, "replay.warmup": 0}
+    unset |= OFFLINE if config.offline else {}
     return layers.replace(config, unset | {"envs": streams})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
@@ -46,6 +47,7 @@ class Trainer:
         self.episodes, self.warming_up = session.collector.episodes, True
         self.parts = [(learner, learner.store) for learner in session.learners.values()]
         self.interrupted = False
+        self.before_save: Callable[[], None] = lambda: None
         self.started = self.saved_at = self.look_at = time.monotonic()
         self.origin = self.started - self.record.seconds
         self.pace = [(self.started, self.clock.steps)]  # of the last few looks, for the speed
@@ -240,6 +242,7 @@ class Trainer:
         marks["save steps"], marks["save episodes"] = clock.steps, clock.episodes
         marks["save updates"] = self.run.updates
         self._seconds()
+        self.before_save()
         folder = self.saver.save(self.logs.lengths(), with_env)
         self.saved_at = time.monotonic()
         self.display.detail(f"Saved {folder}")

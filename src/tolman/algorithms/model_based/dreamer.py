@@ -31,7 +31,7 @@ class DreamerConfig(DreamConfig):
 class Dreamer(Algorithm[DreamerConfig]):
     Config = DreamerConfig
     defaults = DEFAULTS | {"explore": EXPLORE}
-    own_memory, prioritizes = True, False
+    own_memory, prioritizes, overhead = True, False, 3
 
     def __init__(self, setup: Setup[DreamerConfig]) -> None:
         super().__init__(setup)

@@ -37,7 +37,7 @@ class DreamerV2Config(DreamConfig):
 class DreamerV2(Algorithm[DreamerV2Config]):
     Config = DreamerV2Config
     defaults = DEFAULTS | NO_NOISE
-    own_memory, prioritizes = True, False
+    own_memory, prioritizes, overhead = True, False, 3
 
     def __init__(self, setup: Setup[DreamerV2Config]) -> None:
         super().__init__(setup)

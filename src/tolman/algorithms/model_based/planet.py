@@ -70,7 +70,7 @@ class _CrossEntropyPlanner(Believer):
 class PlaNet(Algorithm[PlaNetConfig]):
     Config = PlaNetConfig
     defaults = DEFAULTS | {"explore": {"sigma_start": 0.3, "sigma_end": 0.3}}
-    own_memory, prioritizes = True, False
+    own_memory, prioritizes, overhead = True, False, 3
 
     def __init__(self, setup: Setup[PlaNetConfig]) -> None:
         super().__init__(setup)

@@ -27,7 +27,7 @@ from tolman.runtime.noise import Noise
 class MuZeroConfig(SearchConfig):
     tau: Tau = 0.05
     reanalyse: Fraction = 0.25
-    """Stored positions that are searched again, for each that is trained on."""
+    """Stored positions that are searched again, for each trained on; rounded to 1 in N."""
     consistency: NonNegative = 0.3
     """Weight of the gap between unrolled states and the real observations' (Ye et al. 2021)."""
 
