@@ -58,7 +58,8 @@ FREE, CLASSES, BINS = (
 )
 DREAMING = {"algo.batch_size": 48, "algo.actor_lr_scale": 0.25}
 # A straight-through gradient dies once the model is sure which choice ends the episode.
-UNSURE = DREAMING | {"algo.weight_decay": 3e-4}
+UNSURE = DREAMING | {"algo.weight_decay": 1e-3}
+SHRUNK = {"values": "The weight decay that keeps its gradient alive also shrinks its values."}
 BELIEVES = {"acting": "Its memory is its model's state, which tests/model_based checks."}
 BELIEVES |= {"next mask": "It bootstraps from imagined states, whose masks it predicts."}
 
@@ -176,7 +177,7 @@ CONTRACTS = {
             {"algo.horizon": 6},
             BELIEVES | PLANS | NO_CRITIC,
         ),
-        Contract("dreamer", model_based.dreamer, WORLD, FREE | ENTROPY, UNSURE, BELIEVES),
+        Contract("dreamer", model_based.dreamer, WORLD, FREE | ENTROPY, UNSURE, BELIEVES | SHRUNK),
         Contract(
             "dreamerv2",
             model_based.dreamer_v2,
