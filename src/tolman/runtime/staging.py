@@ -37,10 +37,9 @@ class Staging:
     def upload(self) -> None:
         if self._remote:
             for name, tensor in self.tensors.items():
-                # CUDA has read pageable memory by the time this returns, so it may be rewritten.
-                tensor.copy_(self._host[name].to(tensor.dtype), non_blocking=tensor.is_cuda)
+                tensor.copy_(self._host[name].to(tensor.dtype))
 
     def download(self) -> None:
         if self._remote:
             for name, tensor in self.tensors.items():
-                self._host[name].copy_(tensor if tensor.is_cuda else tensor.cpu())
+                self._host[name].copy_(tensor.cpu())
