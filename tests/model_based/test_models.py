@@ -81,7 +81,7 @@ def test_the_world_model_fits_a_known_system(name, tmp_path):
 
 @pytest.mark.parametrize("name", WORLDS)
 def test_acting_step_by_step_believes_what_a_batch_does(name, tmp_path):
-    with fitted(name, tmp_path, envs=1, **{"net.sequence": 30}) as bench:
+    with fitted(name, tmp_path, envs=1, **{"net.sequence": 50}) as bench:
         bench.disturb()
         algorithm, collector, believed = bench.algorithm, bench.session.collector, []
         runner = collector.roles["agent"].runner
