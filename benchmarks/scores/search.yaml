@@ -21,7 +21,7 @@ muzero-tictactoe:
   episodes: 200
   losses: 0.001
   perfect: true
-# The recipe, cut down to two cores. Random play scores 1.3.
+# The recipe, cut down to two cores. Random play scores 1.26.
 muesli-breakout-ram:
   train: >-
     --config configs/muesli-breakout-ram.yaml --device cpu --group none --name none --compile off
