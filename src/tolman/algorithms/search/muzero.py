@@ -72,7 +72,9 @@ class MuZero(Algorithm[MuZeroConfig]):
         }
         if config.consistency:
             gap = (unrolled.latents[1:] - following[: config.unroll]).square().sum(-1)
-            gap = torch.where(unrolled.real[:-1] > 0, gap, 0)
+            gap = torch.where(
+                unrolled.real[1:] > 0, gap, 0
+            )  # an end is absorbing, however it looks
             losses["consistency_loss"] = config.consistency * torch.cat([0 * gap[:1], gap])
         means = {name: anchor_mean(batch, unrolled.total(x)) for name, x in losses.items()}
         self.joint_optimizer.step(torch.stack(list(means.values())).sum())  # eq. 1
