@@ -36,12 +36,10 @@ OF_THE_DATA = THROUGH_V | {"values": "Its values are those of the data's policy.
 MILD = {"algo.conservatism": 0.01} | FIXED_COLD
 SHORT = {"algo.unroll": 2, "algo.n_step": 4, "algo.latent": 8, "algo.support": 4}
 SHORT |= {"replay.warmup": 0}  # rows from a warm-up have no search policy
-SHARP = {
-    "replay.warmup": 100,
-    "explore.temperature_end": 0.05,
-    "explore.fraction": 0.3,
-    "replay.capacity": 400,
-}
+# It must go on exploring until the loop's value has reached the start, and then stop.
+SHARP = {"explore.temperature_start": 20, "explore.temperature_end": 0.05, "explore.fraction": 0.55}
+SHARP |= {"replay.warmup": 100, "replay.capacity": 400, "algo.root_noise": 0.4, "algo.c1": 2}
+SHARP |= {"algo.tau": 0.3, "algo.lr_final": 0.2, "algo.n_step": 1}
 PLANS = {"export": "It plans as it acts."}
 PLANNER = PLANS | {"next mask": "It bootstraps from a value network, which reads no mask."}
 ENSEMBLE = {"algo.members": 3, "algo.model_hidden": (32,), "algo.updates_per_round": 1}

@@ -23,6 +23,8 @@ from tolman.runtime.noise import Noise
 from tolman.runtime.staging import Staging
 
 POLICY, VALUE = "search_policy", "search_value"  # stored with each action
+# Gumbel targets multiply the prior, so an action that fell far below this could never come back.
+LEAST_PRIOR = 1e-3
 MAX_FORESTS = 8  # batch sizes whose arrays are kept
 _FLOAT = np.dtype(np.float32)
 
@@ -123,7 +125,8 @@ class Search(Chooser):
         assert allowed is not None
         legal = allowed.cpu().numpy().reshape(prior.shape)
         legal = legal | ~legal.any(1, keepdims=True)  # in padding
-        prior, gumbel = (np.nan_to_num(prior) + 1e-12) * legal, np.zeros(prior.shape)
+        floor = LEAST_PRIOR if config.gumbel else 1e-12
+        prior, gumbel = (np.nan_to_num(prior) + floor) * legal, np.zeros(prior.shape)
         if noise is not None and config.gumbel:
             gumbel = float(self.temperature) * noise.generator.gumbel(size=prior.shape)
         elif noise is not None:
