@@ -40,6 +40,7 @@ SHORT |= {"replay.warmup": 0}  # rows from a warm-up have no search policy
 SHARP = {"explore.temperature_start": 20, "explore.temperature_end": 0.05, "explore.fraction": 0.55}
 SHARP |= {"replay.warmup": 100, "replay.capacity": 400, "algo.root_noise": 0.4, "algo.c1": 2}
 SHARP |= {"algo.tau": 0.3, "algo.lr_final": 0.2, "algo.n_step": 1}
+SHARP |= {"algo.lr": 4e-3, "net.layer_norm": True, "algo.latent": 16, "algo.value_coef": 1}
 PLANS = {"export": "It plans as it acts."}
 PLANNER = PLANS | {"next mask": "It bootstraps from a value network, which reads no mask."}
 ENSEMBLE = {"algo.members": 3, "algo.model_hidden": (32,), "algo.updates_per_round": 1}
