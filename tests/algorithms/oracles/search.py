@@ -66,7 +66,7 @@ def _muzero_loss(case, steps):
         return sum(case.config.gamma**i * term for i, term in enumerate(terms))
 
     latent, gaps = _represent(case, "model", steps[0].observation), 0
-    for cell in steps[: case.config.unroll]:  # the consistency loss, of Ye et al. 2021
+    for cell in steps[:-1][: case.config.unroll]:  # the consistency loss, of Ye et al. 2021
         action = np.eye(len(cell.mask))[int(cell.action[0])]
         raw = case.call("model.dynamics", np.concatenate([latent, action]))[: case.config.latent]
         latent = (raw - raw.min()) / (raw.max() - raw.min() + 1e-5)
