@@ -157,7 +157,9 @@ class Nim:
 
 
 def test_muzero_learns_a_game_for_two_and_resumes_it_exactly():
-    settings = TINY | {"steps": 2400, "algo.simulations": 8, "algo.lr": 1e-2, "algo.batch_size": 32}
+    settings = TINY | {"steps": 2400, "algo.simulations": 8, "algo.lr": 4e-3, "algo.batch_size": 32}
+    settings |= {"net.layer_norm": True, "algo.value_coef": 1, "algo.consistency": 0}
+    settings |= {"explore.temperature_end": 1, "algo.reward_scale": 3}
     agent = tolman.train("muzero", Nim, **settings | {"net.hidden": (32,), "algo.support": 1})
     assert [agent.act({"player_0": stones})["player_0"] for stones in (2, 4, 5)] == [1, 0, 1]
     assert agent.values({"player_0": 3})["player_0"] < -0.5
