@@ -267,6 +267,33 @@ for number in range(10):  # since they take several forms
     case(f"product {number}", rtol=1e-5, atol=5e-4)(product)
 
 
+def convolution(draw):
+    axes = draw.randint(1, 2)
+    count, channels, filters = (draw.choice((1, 2, 3, 16, 17)) for _ in range(3))
+    window, stride, dilation = ([draw.randint(1, most) for _ in range(axes)] for most in (3, 3, 2))
+    padding = [draw.randint(0, 2) for _ in range(axes)]
+    sides = [draw.randint(5, 9) for _ in range(axes)]
+    shapes = [[count, channels, *sides], [filters, channels, *window], [filters]]
+    inputs = [draw.tensor(x, special=False) for x in shapes[: draw.randint(2, 3)]]
+    if draw.random() < 0.5:
+        inputs[:2] = [x.movedim(1, -1).contiguous().movedim(-1, 1) for x in inputs[:2]]
+    inputs = [x.detach() for x in inputs]
+    learned = [x.requires_grad_() for x in draw.sample(inputs, draw.randint(1, len(inputs)))]
+    function = (functional.conv1d, functional.conv2d)[axes - 1]
+    apply = functools.partial(function, *inputs, stride=stride, padding=padding, dilation=dilation)
+    slope = draw.tensor(list(apply().shape), special=False)
+
+    def run():
+        y = apply()
+        return y, *torch.autograd.grad(y, learned, slope)
+
+    return run
+
+
+for number in range(3):
+    case(f"convolution {number}", rtol=1e-5, atol=2e-3)(convolution)
+
+
 def examples(name, seed):
     return [CASES[name][0](Draw(f"{name} {seed} {number}")) for number in range(EXAMPLES)]
 
@@ -331,12 +358,12 @@ def test_a_long_sum_loses_no_more_than_pytorch(processor):
 def test_large_products_and_unknown_operations_run_on_pytorch_within_the_plan():
     draw = Draw(0)
     large = draw.tensor([256, 256], special=False)
-    image, weight = (draw.tensor(x, special=False) for x in ([2, 3, 9, 9], [4, 3, 3, 3]))
+    image, weight = (draw.tensor(x, special=False) for x in ([2, 4, 9, 9], [4, 2, 3, 3]))
     small = torch.arange(6, dtype=torch.uint8)
     cases = [
         lambda: torch.addmm(large[0], large + 1, large).relu(),
         lambda: (large[None] @ large[None].mT) * 2,
-        lambda: functional.conv2d(image * 2, weight).tanh(),
+        lambda: functional.conv2d(image * 2, weight, groups=2).tanh(),
         lambda: [x + 1 for x in (large * 2).sort()],
         lambda: large.clone().cumsum_(0).neg(),
         lambda: (large.half() + 1, large.double().exp(), large**1.5, small == 300),

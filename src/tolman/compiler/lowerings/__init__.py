@@ -3,13 +3,28 @@
 from __future__ import annotations
 
 from tolman.compiler.errors import NoLowering, TraceError
-from tolman.compiler.lowerings import movement, normalization, pointwise, products, reductions
+from tolman.compiler.lowerings import (
+    convolutions,
+    movement,
+    normalization,
+    pointwise,
+    products,
+    reductions,
+)
 from tolman.compiler.lowerings.table import LOWERINGS, overload_name
 from tolman.compiler.machine import Processor
 from tolman.compiler.statements import LibraryCall, Program, Statement
 from tolman.compiler.trace import Call, Trace
 
-__all__ = ["lower", "movement", "normalization", "pointwise", "products", "reductions"]
+__all__ = [
+    "convolutions",
+    "lower",
+    "movement",
+    "normalization",
+    "pointwise",
+    "products",
+    "reductions",
+]
 
 
 def lower(trace: Trace, processor: Processor) -> list[Statement]:

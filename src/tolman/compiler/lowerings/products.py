@@ -26,7 +26,7 @@ aten = torch.ops.aten
 @lowers("mm", "bmm")
 def product(program: Program, out: View, left: View, right: View) -> None:
     """Lower the product of two matrices, or of two batches of matrices."""
-    _multiply(program, out, left, right, None)
+    multiply(program, out, left, right, None)
 
 
 @lowers("addmm", "baddbmm")
@@ -36,10 +36,11 @@ def product_with_bias(
     """Lower bias + left @ right. With `alpha` or `beta`, or in place, it is left to PyTorch."""
     if factors or out.buffer is bias.buffer:
         raise NoLowering
-    _multiply(program, out, left, right, bias)
+    multiply(program, out, left, right, bias)
 
 
-def _multiply(program: Program, out: View, left: View, right: View, bias: View | None) -> None:
+def multiply(program: Program, out: View, left: View, right: View, bias: View | None) -> None:
+    """Add the statements that compute `out = left @ right + bias`."""
     if out.dtype != torch.float32 or not left.size or not right.size:
         raise NoLowering
     sides = (*left.shape[-2:], right.shape[-1])
