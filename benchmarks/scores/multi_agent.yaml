@@ -6,11 +6,9 @@ masac-spread:
 qmix-spread:
   train: >-
     qmix mpe/simple_spread-v4 --steps 300_000 --eval.episodes 30
-    --algo.n-step 5
 vdn-spread:
   train: >-
     vdn mpe/simple_spread-v4 --steps 300_000 --eval.episodes 30
-    --algo.n-step 5
 maddpg-spread:
   train: >-
     maddpg mpe/simple_spread-v4 --steps 300_000 --eval.episodes 30
@@ -21,10 +19,6 @@ maddpg-discrete-spread:
 mappo-spread:
   train: >-
     mappo mpe/simple_spread-v4 --steps 300_000 --eval.episodes 30
-masac-longer-spread:
-  train: >-
-    masac mpe/simple_spread-v4 --steps 300_000 --eval.episodes 30
-    --env.kwargs continuous_actions=true
 
 # Random play scores -41 on speaker-listener.
 independent-q-listener:

@@ -6,7 +6,7 @@ Departure: the online networks choose the actions that the targets value, as in 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ from tolman.algorithms.multi_agent.agent_q import AgentQ, FactorisedConfig
 from tolman.algorithms.multi_agent.team import Q_DEFAULTS, TeamAlgorithm
 from tolman.algorithms.multi_agent.team_features import TeamFeatures
 from tolman.buffers.batch import Batch
+from tolman.config.task_size import TaskSize
 from tolman.runtime.noise import Noise
 
 
@@ -27,12 +28,16 @@ class MixedQConfig(FactorisedConfig):
     mixer: Literal["monotonic", "sum", "attention"] = "monotonic"
     """How the agents' Q values make the team's: monotonic (QMIX), sum (VDN), attention (Qatten)."""
 
+    def task_defaults(self, task: TaskSize) -> dict[str, Any]:
+        """Q-learning's sizes and rates, and five-step targets where TD(lambda) is not asked for."""
+        return super().task_defaults(task) | ({} if self.td_lambda else {"algo.n_step": 5})
+
 
 class MixedQ(TeamAlgorithm[MixedQConfig]):
     """VDN (Sunehag et al. 2018), QMIX (Rashid et al. 2018) or Qatten (Yang et al. 2020)."""
 
     Config = MixedQConfig
-    defaults = Q_DEFAULTS
+    defaults = Q_DEFAULTS | {"net.layer_norm": True}
 
     def __init__(self, setup: Setup[MixedQConfig]) -> None:
         super().__init__(setup)

@@ -41,6 +41,9 @@ class MuesliConfig(LatentConfig):
     lr: NonNegative = 1e-3
     update_every: Count = 16
     tau: Tau = 0.1
+    value_coef: Coefficient = 5.0
+    """Weight of the value loss. With the paper's 0.25, the policy losses shape the small latent
+    state, and the model cannot tell the values of nearby actions apart."""
     n_step: Span = 8
     """Steps of the Retrace return from each sampled position; at least unroll + 1 are read."""
     retrace_lambda: Fraction = 0.95
