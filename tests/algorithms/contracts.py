@@ -405,7 +405,13 @@ HIERARCHICAL = [
         settings={"algo.options": 3},
         oracle_settings={"algo.entropy_coef": 0.1, "algo.deliberation_cost": 0.3},
         # One-step targets reach the start late, and it must still be exploring then.
-        probe_settings={"steps": 12_800, "algo.epochs": 1, "algo.entropy_coef": 0.3},
+        # Normalised, the probe's values are several times larger, and would arrive later still.
+        probe_settings={
+            "steps": 4800,
+            "algo.epochs": 2,
+            "algo.entropy_coef": 0.1,
+            "algo.reward_scale": 0.25,
+        },
     ),
     contract(
         "aoc",

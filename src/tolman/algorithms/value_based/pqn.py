@@ -41,11 +41,12 @@ class PQNConfig(OnPolicyConfig):
     def task_defaults(self, task: TaskSize) -> dict[str, Any]:
         """With many copies, sixteen minibatches in a rollout.
 
-        Otherwise a tiny task gets a lower rate, as in the paper's classic control tasks.
+        Otherwise a tiny task gets the exploration and lambda of the authors' CartPole. With no
+        replay, a policy that has stopped failing forgets what failure looks like.
         """
         if task.has_many_copies:
             return {"algo.batch_size": min(2 * task.copies, MOST_BATCH)}
-        return {"algo.lr": 2e-4} if task.is_tiny else {}
+        return {"algo.q_lambda": 0.95, "explore.epsilon_end": 0.2} if task.is_tiny else {}
 
 
 class PQN(Algorithm[PQNConfig]):
