@@ -70,7 +70,7 @@ def measure(name: str) -> dict[str, Any]:
     }
 
     ppo, explorer = (
-        tolman.load(RUNS / x / "seed1") for x in ("ppo-subtasks", "msgi-meta-subtasks")
+        tolman.load(RUNS / f"{x}-subtasks" / x / "seed1") for x in ("ppo", "msgi-meta")
     )
     trials = [SubtaskGraph(name, number, max(EPISODES) + TESTS) for number in range(GRAPHS)]
     logs = play(trials, ppo.act, max(EPISODES) + TESTS, 0)

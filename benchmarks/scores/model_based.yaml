@@ -16,7 +16,7 @@ sac-10-updates-pendulum:
     sac Pendulum-v1 --no-preset --steps 10_000 --eval.every 250 --eval.episodes 50
     --net.hidden 128 128 --algo.batch-size 128 --algo.updates-per-round 10
 planet-pendulum:
-  train: planet Pendulum-v1 --steps 30_000 --eval.every 2000 --eval.episodes 20
+  train: planet Pendulum-v1 --steps 10_000 --eval.every 2000 --eval.episodes 20
 dreamer-pendulum:
   train: dreamer Pendulum-v1 --steps 30_000 --eval.episodes 30
 dreamerv2-pendulum:
