@@ -42,9 +42,7 @@ def resized(model: Model, capacities: Mapping[str, Mapping[str, int]]) -> Model:
 
 def follow_clock(model: Model, leader: Model) -> None:
     """Bring a resized model's schedules to where those of the original are."""
-    model.clock.steps = leader.clock.steps
-    model.clock.episodes = leader.clock.episodes
-    model.clock.tick()
+    model.clock.set_counts(leader.clock.steps, leader.clock.episodes)
 
 
 def fitted(model: Model, specs: Mapping[str, Spec]) -> Model:

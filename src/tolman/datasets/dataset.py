@@ -18,6 +18,7 @@ from tolman.datasets.nested import each
 from tolman.specs.action_frames import FRAMES, FRAMES_KEY, MAX_FRAMES
 from tolman.specs.actions import ActionLayout
 from tolman.specs.elements import PaddedEdges
+from tolman.specs.inputs import graph_part
 from tolman.specs.pointer import Pointer
 from tolman.specs.readable import blank, left_out
 from tolman.specs.spaces import Array, Arrays, Leaf, Space
@@ -283,7 +284,7 @@ def checked(
             obs[leaf.name] = np.broadcast_to(blank(leaf), (rows, *leaf.shape))
     for leaf in spec.observations.leaves:
         if isinstance(leaf.space, PaddedEdges):
-            checker.links(leaf.name, obs[leaf.name], obs[leaf.name.removesuffix("edges") + "nodes"])
+            checker.links(leaf.name, obs[leaf.name], obs[graph_part(leaf.name, "nodes")])
     action_leaves = {
         x.name: np.broadcast_to(blank(x), (len(recorded.rewards), *x.shape))
         if recorded.actions is None

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -90,13 +92,14 @@ def read_minari(
             obs, acted = map(space_from_json, json.loads(metadata[SPACES]))
         spec = Spec(*padded_spaces(readable_space(obs, observe), acted, {}))
         tree = spec.observations
-        episodes = list(stored.iterate_episodes())
-        batches = [episode.observations for episode in episodes]
-        if spec.capacities and episodes:
-            batches = padded(spec.observation_space, batches, name)
+        episodes = stored.iterate_episodes()
+        pairs: Iterable[tuple[Any, Any]] = ((x, x.observations) for x in episodes)
+        if spec.capacities and (listed := list(episodes)):  # the largest part sets the padding
+            batches = padded(spec.observation_space, [x.observations for x in listed], name)
+            pairs = zip(listed, batches, strict=True)
             sizes = {x.name: x.pick(batches[0]).shape[1] for x in tree.leaves if x.padded}
             spec = spec.resized({x: max(size, spec.capacities[x]) for x, size in sizes.items()})
-        recorded = from_episodes(name, map(by_role, episodes, batches))
+        recorded = from_episodes(name, itertools.starmap(by_role, pairs))
     except UsageError:
         raise
     except Exception as error:  # Minari asserts, and HDF5 raises many kinds

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
@@ -20,24 +19,21 @@ from tolman.config.curriculum import Parameters
 from tolman.config.sections import Config, EnvConfig
 from tolman.core.errors import CapacityError, UsageError
 from tolman.envs import capacity, catalog
-from tolman.envs.atari.ids import is_atari
 from tolman.envs.atari.native import HANDLED, NativeAtari, unsupported_arguments
-from tolman.envs.atari.wrapper import emulator_arguments
-from tolman.envs.attributes import set_attribute
 from tolman.envs.base import Call, Env
 from tolman.envs.episode_info import InfoKeys
+from tolman.envs.instances import Instances
 from tolman.envs.multi_agent.game import Game
 from tolman.envs.multi_agent.game_maker import GameMaker, with_agent_streams
 from tolman.envs.vector import simulators
 from tolman.envs.vector.gym_adapter import GymVectorAdapter
-from tolman.envs.vector.sb3_adapter import as_gymnasium
 from tolman.envs.vector.slot import construct, describe
 from tolman.envs.vector.step_buffers import StepBuffers
 from tolman.envs.vector.subproc import SubprocVectorEnv
 from tolman.envs.vector.sync import SyncVectorEnv
 from tolman.envs.wrappers import applying
 from tolman.envs.wrappers.applying import PER_COPY
-from tolman.envs.wrappers.borrowing import BorrowedEnv, BorrowedStreams, copier
+from tolman.envs.wrappers.borrowing import BorrowedEnv, BorrowedStreams
 from tolman.envs.wrappers.legacy import OldGymAdapter, modernize
 from tolman.specs.agent_groups import AgentGroups
 
@@ -89,15 +85,13 @@ class EnvFactory:
         self.loans = 0
         self.compiles = True  # whether a `TensorEnv` is compiled where it is only played
         self._has_sole_simulator = False
-        self._live_attributes: dict[str, Any] = {}  # as they were before any was set
         self._joint = joint
         self._games = GameMaker(config, joint, info_keys.stored)
-        self._copier: Callable[[], Any] | None = None
         self._in_training: _Training | None = None
         names = (self.name, *config.wrappers)  # a spawned worker cannot look these up by itself
         self._given = {name: references.given[name] for name in names if name in references.given}
         self._check()
-        self._atari = live is None and bool(self.name) and is_atari(catalog.find_spec(self.name))
+        self._instances = Instances(self.name, live)
         for wrapper in config.wrappers:
             references.resolve(wrapper)
 
@@ -177,7 +171,7 @@ class EnvFactory:
 
     def allow_copies(self) -> None:
         """Allow deep copies of the live environment, or refuse if they might differ from it."""
-        self._copier = copier(self.live)
+        self._instances.allow_copies()
 
     @property
     def can_evaluate(self) -> bool:
@@ -187,8 +181,7 @@ class EnvFactory:
     @property
     def exclusive(self) -> bool:
         """Whether no instance may be played beside the one that is in use."""
-        is_shared = self.live is not None and not simulators.is_stateless(self.live)
-        is_sole = self._has_sole_simulator or (is_shared and self._copier is None)
+        is_sole = self._has_sole_simulator or self._instances.are_all_one
         return bool(self.config.exclusive) or is_sole
 
     def _build(
@@ -199,7 +192,7 @@ class EnvFactory:
         trains: bool = False,
     ) -> Any:
         """Build an environment without Tolman's wrappers. With `copies`, it may be a batch."""
-        env = self._instance(parameters, render_mode, copies or 1, trains)
+        env = self._instances.build(self.config, parameters, render_mode, copies or 1, trains)
         if simulators.adapter_of(env) is None:
             return env
         config = self.config
@@ -212,42 +205,6 @@ class EnvFactory:
         self._has_sole_simulator = vector.simulator.exists_once
         return vector
 
-    def _instance(
-        self, parameters: Parameters, render_mode: str | None, copies: int, trains: bool
-    ) -> Any:
-        """Build the user's object, or return the live one or a copy of it."""
-        if self._copier is not None:
-            return self._with_attributes(self._copier(), parameters)
-        if parameters and simulators.is_stateless(self.live):
-            return self._with_attributes(copy.deepcopy(self.live), parameters)
-        if self.live is not None:
-            return self._with_attributes(self.live, parameters)
-        kwargs, attributes = self._divided(parameters)
-        build = catalog.builder(self.name)
-        if self._atari:
-            kwargs |= emulator_arguments(self.config)
-        if render_mode is not None and catalog.accepts(build, "render_mode"):
-            kwargs["render_mode"] = render_mode
-        own = getattr(build, "keywords", {})  # those of a partial
-        if catalog.accepts(build, "num_envs", through_kwargs=False) and "num_envs" not in own:
-            kwargs.setdefault("num_envs", copies)
-        make = functools.partial(catalog.build, self.name, kwargs, self.config.time_limit is None)
-        built = simulators.build_once(self.name, kwargs, not trains, make)
-        return self._with_attributes(as_gymnasium(built), attributes)
-
-    def _divided(self, parameters: Parameters) -> tuple[dict[str, Any], Parameters]:
-        """The constructor's arguments, with the parameters that it takes; and the other ones."""
-        taken = {k: x for k, x in parameters.items() if catalog.takes(self.name, k)}
-        others = {name: value for name, value in parameters.items() if name not in taken}
-        return arguments.decode(self.config.kwargs | taken), others
-
-    def _with_attributes(self, env: Any, parameters: Parameters) -> Any:
-        """Set parameters as attributes. The live environment gets back those that are not named."""
-        originals = self._live_attributes if env is self.live else {}
-        for name, value in (originals | arguments.decode(parameters)).items():
-            originals.setdefault(name, set_attribute(env, name, value))
-        return env
-
     def _wrap(self, built: Any) -> Single:
         """Put the run's wrappers around an instance, or make a `Game` of a multi-agent one."""
         env: Single
@@ -256,7 +213,9 @@ class EnvFactory:
             env = self._games.wrap(built)
         else:
             env = modernize(built, self.name)
-            env = applying.apply_wrappers(env, self.config, self._atari, self.info_keys.summed)
+            env = applying.apply_wrappers(
+                env, self.config, self._instances.is_atari, self.info_keys.summed
+            )
         if self.refuses_normalizers:
             applying.refuse_normalizers(env)
         return BorrowedEnv(env) if built is self.live else env
@@ -340,20 +299,20 @@ class EnvFactory:
 
     def _first_for_training(self, copies: int, workers: int, warn: Callable[[str], None]) -> Any:
         if self.live is not None and simulators.adapter_of(self.live) is None:
-            return self._with_attributes(self.live, self.stage)
+            return self._instances.with_attributes(self.live, self.stage)
         if not self.config.native:
             return self._build(self.stage, copies=None if workers else copies, trains=True)
         spec = catalog.find_spec(self.name)
-        if spec is not None and self._atari:
+        if spec is not None and self._instances.is_atari:
             if not (lacking := [*unsupported_arguments(spec, self.config), *self.parameters]):
                 return NativeAtari(spec, self.config, copies)
             warn(f"ale-py's vector class takes no {lacking[0]}, so single copies are played.")
             return self._build(self.stage)
         if spec is None or spec.vector_entry_point is None:
             raise UsageError(f"{self.name} has no vector class of its own. Leave env.native off.")
-        kwargs, attributes = self._divided(self.stage)
+        kwargs, attributes = self._instances.divided(self.config, self.stage)
         built = gym.make_vec(spec, copies, "vector_entry_point", **kwargs)
-        return self._with_attributes(built, attributes)
+        return self._instances.with_attributes(built, attributes)
 
     @property
     def lends(self) -> bool:
@@ -392,7 +351,7 @@ class EnvFactory:
     def has_time_limit(self) -> bool:
         """Whether the episodes of training are known to be limited."""
         first = self._in_training.first if self._in_training else None
-        return self._atari or self.episode_limit(first, None) is None
+        return self._instances.is_atari or self.episode_limit(first, None) is None
 
     def episode_limit(self, env: Single | None, max_steps: int | None) -> int | None:
         """The length at which an evaluation truncates episodes; None if a time limit does so."""
@@ -444,7 +403,7 @@ class EnvFactory:
             getattr(config, x) != getattr(EnvConfig, x)
             for x in ("wrappers", "repeat", "resize", "grey")
         )
-        if spec is None or self._atari or self.parameters or any(changed):
+        if spec is None or self._instances.is_atari or self.parameters or any(changed):
             return None
         kwargs = spec.kwargs | arguments.decode(config.kwargs)
         limit = kwargs.pop("max_episode_steps", spec.max_episode_steps)

@@ -11,6 +11,7 @@ from tolman.policies.policy import Policy
 from tolman.policies.runner import PolicyRunner
 from tolman.runtime.functions import Runtime
 from tolman.specs.elements import Flagged, PaddedEdges
+from tolman.specs.inputs import graph_part
 from tolman.specs.spaces import Array, Arrays, Leaf
 
 STEPS = 6
@@ -36,7 +37,7 @@ def _shorten(leaf: Leaf, rows: Arrays, random: np.random.Generator) -> None:
     if isinstance(leaf.space, Flagged):
         values[..., 0] = 1
     if isinstance(leaf.space, PaddedEdges):
-        nodes = rows[leaf.name.removesuffix("edges") + "nodes"][..., 0].sum(1)
+        nodes = rows[graph_part(leaf.name, "nodes")][..., 0].sum(1)
         values[..., 1:3] = random.integers(nodes[:, None, None], size=values[..., 1:3].shape)
     values[np.arange(leaf.shape[0]) > random.integers(leaf.shape[0], size=(len(values), 1))] = 0
 

@@ -22,7 +22,7 @@ from tolman.nn.graphs import GraphNetwork
 from tolman.nn.layers import Dense
 from tolman.nn.maps import CHANNELS, FullyConvolutional, Maps
 from tolman.nn.text import TextEncoder
-from tolman.specs.inputs import IMAGES, LAYERS, SEQUENCES, SETS
+from tolman.specs.inputs import IMAGES, LAYERS, SEQUENCES, SETS, graph_part
 from tolman.specs.structured import Grid
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -47,7 +47,9 @@ class Encoder(nn.Module):
     ) -> None:
         super().__init__()
         self.names = [name for name in shapes if layouts[name] not in (*LAYERS, "edges")]
-        self._linked = {x: [_edges_of(x)] if layouts[x] == "nodes" else [] for x in self.names}
+        self._linked = {
+            x: [graph_part(x, "edges")] if layouts[x] == "nodes" else [] for x in self.names
+        }
         self.parts = nn.ModuleList(_part(x, shapes, layouts[x], net) for x in self.names)
         self.blocks: dict[str, ElementBlock] = {}
         self.element_features = 0
@@ -109,15 +111,11 @@ class Encoder(nn.Module):
         return join([*blocks, *encoded, *conditioned])
 
 
-def _edges_of(nodes: str) -> str:
-    return nodes.removesuffix("nodes") + "edges"
-
-
 def _part(name: str, shapes: Shapes, layout: str, net: NetConfig) -> nn.Module:
     """Build the encoder that suits one input's layout. A vector needs none."""
     shape = shapes[name]
     if layout == "nodes":
-        return GraphNetwork(shape[1], shapes[_edges_of(name)][1], net)
+        return GraphNetwork(shape[1], shapes[graph_part(name, "edges")][1], net)
     if layout == "text":
         return TextEncoder(net.init)
     if layout in SEQUENCES:

@@ -49,9 +49,7 @@ class Loaded:
 def _model(saved: Checkpoint, recipe: Recipe, device: torch.device) -> Model:
     specs = {role: Spec.from_json(data) for role, data in saved.metadata["specs"].items()}
     model = build_model(recipe, specs, device)
-    model.clock.steps = saved.metadata["steps"]
-    model.clock.episodes = saved.metadata["episodes"]
-    model.clock.tick()
+    model.clock.set_counts(saved.metadata["steps"], saved.metadata["episodes"])
     return model
 
 

@@ -65,6 +65,12 @@ class Clock:
         self._tensors: list[Tensor] = []
         self._moving: list[_Schedule] = []
 
+    def set_counts(self, steps: int, episodes: int) -> None:
+        """Move the counts, and every schedule with them, to another point of the run."""
+        self.steps = steps
+        self.episodes = episodes
+        self.tick()
+
     @property
     def progress(self) -> float:
         """The fraction of the planned steps that have been taken, at most 1."""

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -23,7 +23,6 @@ LAYERS = ("layers", "category layers")  # of a map, which keep their resolution
 SETS = ("set", "raw_set")  # the second is not normalised
 SEQUENCES = ("sequence", "ordered")  # in the second, each element also gets its position
 ELEMENTS = (*SEQUENCES, "nodes", "edges")  # whose rows are those of a `Flagged` space
-VARYING = (*ELEMENTS, "text")
 POSITIONS = 8  # features that encode a position
 HASHES = 2  # of a word
 MIN_IMAGE_SIDE = 8
@@ -59,7 +58,7 @@ class Input:
     """One observation leaf as the networks read it."""
 
     leaf: Leaf
-    layout: str  # a value of `env.layout`, "categories", "category layers" or one of `VARYING`
+    layout: str  # one of `env.layout` or `ELEMENTS`, "categories", "category layers" or "text"
     chosen: Array  # indices into the flattened leaf
 
     @property
@@ -240,3 +239,8 @@ def demands(parts: Iterable[Input]) -> set[str]:
         }
         found |= {name for name, flag in applies.items() if flag}
     return found
+
+
+def graph_part(name: str, part: Literal["nodes", "edges"]) -> str:
+    """The name of a graph's nodes or edges, given that of the other."""
+    return name.removesuffix("edges" if part == "nodes" else "nodes") + part

@@ -75,9 +75,7 @@ class RayActor:
         """Follow a request and collect."""
 
         def work(remote: RemoteCollector, clock: Clock) -> CollectResult:
-            clock.steps = request.steps
-            clock.episodes = request.episodes
-            clock.tick()
+            clock.set_counts(request.steps, request.episodes)
             remote.follow(request)
             return remote.collect(transitions)
 
