@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.algorithms.contracts import CONTRACTS
 from tests.algorithms.oracles.actor_critic import crossq, ddpg, dpg, sac_v, tac, td3, tqc
 from tests.algorithms.oracles.distributional import c51
 from tests.algorithms.oracles.estimators import ESTIMATORS
@@ -92,3 +93,10 @@ def test_an_option_matches_its_paper_and_changes_the_loss(
 def test_the_oracle_of_a_relative_is_rejected(name, oracle, loss, tmp_path):
     with pytest.raises(AssertionError, match=f"The {loss} actions is"):
         check(name, oracle, tmp_path)
+
+
+def test_without_td_k_the_critic_of_mve_learns_from_the_real_step_alone(tmp_path):
+    contract = replace(CONTRACTS["mve"], oracle_settings={"algo.td_k": False})
+    contract.run("oracle", tmp_path / "off")
+    with pytest.raises(AssertionError, match="critic"):
+        replace(contract, oracle=misinformed(contract.oracle, td_k=True)).run("oracle", tmp_path)

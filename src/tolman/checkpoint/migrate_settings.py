@@ -79,6 +79,7 @@ ADDED_ALGO_SETTINGS: dict[str, Settings] = {
     "implicit-q": {"normalize_advantage": True, "bounded_mean": False},
     "qplex": {"heads": 4, "head_layers": 1},
     "mve steve": {"model_warmup": 0},
+    "mve": {"td_k": True},
     "mbpo": {"horizon_from": 0.0, "horizon_until": 1.0},
     "planet dreamer dreamerv2 dreamerv3": {
         "gru_norm": False,

@@ -31,7 +31,7 @@ def mve(case):
             going_on.append(goes_on)
         (last,) = _q(case, "target_critic", state, _act(case, "target_actor", state))
         errors = []
-        for k, pair in enumerate(pairs):
+        for k, pair in enumerate(pairs if case.config.td_k else pairs[:1]):
             (q,) = _q(case, "critic", *pair)
             target = case.fixed(_expansion(case, rewards[k:], going_on[k:], last))
             errors.append(math.prod(going_on[:k]) * (q - target) ** 2)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import torch
 
 from tolman.algorithms.member import Setup
@@ -19,12 +21,20 @@ from tolman.policies.perturbation import Perturb
 from tolman.runtime.noise import Noise
 
 
-class MVE(EnsembleAlgorithm[ExpansionConfig]):
+@dataclass(frozen=True, kw_only=True)
+class MVEConfig(ExpansionConfig):
+    """Settings of MVE."""
+
+    td_k: bool = True
+    """Also train the critic on the imagined steps, which is the paper's TD-k trick."""
+
+
+class MVE(EnsembleAlgorithm[MVEConfig]):
     """Model-based value expansion (Feinberg et al. 2018): DDPG with imagined multi-step targets."""
 
-    Config = ExpansionConfig
+    Config = MVEConfig
 
-    def __init__(self, setup: Setup[ExpansionConfig]) -> None:
+    def __init__(self, setup: Setup[MVEConfig]) -> None:
         super().__init__(setup)
         self.model = Ensemble(self)
         self.actor = DeterministicActor(self.torso.size, self.actions, self.net)
@@ -42,7 +52,7 @@ class MVE(EnsembleAlgorithm[ExpansionConfig]):
         feed.run(self.update if self.updates >= self.config.model_warmup else self.update_model)
 
     def update(self, batch: Batch, noise: Noise) -> None:
-        """Fit the model, the critic along a rollout imagined from each step, and then the actor."""
+        """Fit the model, the critic to the return of an imagined rollout, and then the actor."""
         config = self.config
         features = self.torso.unroll(batch)
         self.model.fit(batch, features, self.model_optimizer)
@@ -64,9 +74,9 @@ class MVE(EnsembleAlgorithm[ExpansionConfig]):
             targets = discounted_sum(
                 torch.stack(rewards), config.gamma * torch.stack(continue_prob)
             )
-        # The TD-k trick of section 3.1: the critic learns on the imagined states too.
-        q = self.critic(torch.stack(states[:-1]), torch.stack(actions))[0]  # [H + 1, T, B]
-        errors = (torch.stack(alive) * (q - targets).square()).mean(0)
+        fitted = config.horizon + 1 if config.td_k else 1  # steps; see section 3.1
+        q = self.critic(torch.stack(states[:fitted]), torch.stack(actions[:fitted]))[0]
+        errors = (torch.stack(alive[:fitted]) * (q - targets[:fitted]).square()).mean(0)
         self.critic_optimizer.step(batch.weighted_mean(errors))
         batch.prioritize(q[0] - targets[0])
 

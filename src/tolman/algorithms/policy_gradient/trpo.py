@@ -18,7 +18,16 @@ from tolman.algorithms.member import Setup
 from tolman.algorithms.policy_gradient.advantages import estimate, log_ratio
 from tolman.algorithms.policy_gradient.settings import DEFAULTS, AdvantageConfig
 from tolman.buffers.batch import Batch
-from tolman.config.schema import Count, Fraction, Needs, NonNegative, Positive, Range, Span
+from tolman.config.schema import (
+    Count,
+    Fraction,
+    Needs,
+    NonNegative,
+    Positive,
+    Range,
+    Scheduled,
+    Span,
+)
 from tolman.nn.actors import Actor
 from tolman.nn.heads import Value
 from tolman.nn.natural import NaturalGradient
@@ -32,7 +41,7 @@ class TRPOConfig(AdvantageConfig):
 
     epochs: Count = 5
     """Passes over each rollout to fit the critic, which alone uses lr and batch_size."""
-    max_kl: Positive = 0.01
+    max_kl: Annotated[Positive, Scheduled()] = 0.01
     """The mean KL divergence that one step of the policy may reach."""
     cg_iterations: Span = 10
     """Conjugate gradient iterations that find the natural gradient."""
@@ -48,7 +57,8 @@ class TRPO(Algorithm[TRPOConfig]):
     """Trust region policy optimisation (Schulman et al. 2015)."""
 
     Config = TRPOConfig
-    defaults = DEFAULTS
+    # Steps of a fixed size would carry a policy that has nothing left to learn away at random.
+    defaults = DEFAULTS | {"schedule.final": {"max_kl": 0.01}}
 
     privileged_critic = True
 
