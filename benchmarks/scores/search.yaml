@@ -24,4 +24,4 @@ muesli-breakout-ram:
     --max-seconds 3600 --eval.every 40_000 --eval.episodes 20
   episodes: 10
 muesli-pendulum:
-  train: muesli Pendulum-v1 --steps 100_000
+  train: muesli Pendulum-v1 --steps 200_000
