@@ -70,7 +70,7 @@ pqn-cartpole:
   seeds: 10
   published: "CleanRL 495, at 500k"
 dqn-hidden-velocity-gru:
-  train: dqn CartPole-v1 --steps 200_000 --env.observe 0 2 --net.memory gru
+  train: dqn CartPole-v1 --steps 100_000 --env.observe 0 2 --net.memory gru
   seeds: 10
 
 dqn-minatar-breakout:

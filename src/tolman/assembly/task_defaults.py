@@ -8,7 +8,8 @@ from collections.abc import Mapping
 
 from tolman.assembly.recipes import Recipe
 from tolman.config import merging
-from tolman.config.sections import EnvConfig
+from tolman.config.algo import AlgoConfig
+from tolman.config.sections import Config
 from tolman.config.task_size import TaskSize
 from tolman.specs.actions import ActionLayout
 from tolman.specs.inputs import IMAGES, LAYERS, plan_inputs
@@ -33,7 +34,7 @@ def fit_to_task(
     `recorded` is the number of rows in the run's data set. The largest role counts.
     """
     config = recipe.config
-    sizes = [_measure(spec, config.env, recorded, copies) for spec in specs.values()]
+    sizes = [_measure(spec, config, recorded, copies) for spec in specs.values()]
     task = max(sizes, key=lambda size: (size.has_images, size.inputs + size.outputs))
     suited = config.algo.task_defaults(task)
     if task.has_many_copies:
@@ -61,7 +62,8 @@ def _largest_batch(spec: Spec) -> float:
     return max(2 ** math.floor(math.log2(BATCH_ROWS / rows)), 8) if rows else math.inf
 
 
-def _measure(spec: Spec, env: EnvConfig, recorded: int, copies: int) -> TaskSize:
+def _measure(spec: Spec, config: Config[AlgoConfig], recorded: int, copies: int) -> TaskSize:
+    env = config.env
     layout = ActionLayout(spec.actions, env.control, env.fixed)
     parts = plan_inputs(spec.observations, env, layout.grids.values())
     return TaskSize(
@@ -70,4 +72,6 @@ def _measure(spec: Spec, env: EnvConfig, recorded: int, copies: int) -> TaskSize
         has_images=any(part.layout in (*IMAGES, *LAYERS) for part in parts),
         recorded=recorded,
         copies=copies,
+        is_discrete=not layout.continuous,
+        is_recurrent=config.net.memory in ("gru", "lstm"),
     )

@@ -20,6 +20,8 @@ class TaskSize:
         has_images: Whether a part of the observation is read by a convolutional network.
         recorded: The number of rows in the run's data set.
         copies: The number of copies of the environment.
+        is_discrete: Whether an action has discrete choices alone.
+        is_recurrent: Whether the run gives its networks a recurrent layer.
     """
 
     inputs: int
@@ -27,6 +29,8 @@ class TaskSize:
     has_images: bool
     recorded: int
     copies: int = 1
+    is_discrete: bool = False
+    is_recurrent: bool = False
 
     @property
     def has_many_copies(self) -> bool:

@@ -62,6 +62,10 @@ class BCQConfig(BatchConfig):
     pessimism: Annotated[Fraction, Needs(CONTINUOUS)] = 0.75
     """Continuous: weight of the lower of the two critics in the target."""
 
+    def task_defaults(self, task: TaskSize) -> dict[str, Any]:
+        """Three-step returns for discrete actions, whose one-step values grow far too large."""
+        return super().task_defaults(task) | ({"algo.n_step": 3} if task.is_discrete else {})
+
 
 @dataclass(frozen=True, kw_only=True)
 class CQLConfig(BatchConfig, SoftConfig):
