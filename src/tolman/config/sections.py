@@ -84,7 +84,7 @@ class NetConfig:
     transformer, 32 by default."""
     burn_in: Annotated[int, Range(0, 4096)] | None = None
     """Steps replayed before each training sequence to refresh its stored recurrent state; none: 4,
-    8 for DQN and its descendants, or 0 for an on-policy algorithm or a transformer."""
+    8 for DQN and its closest relatives, or 0 for an on-policy algorithm or a transformer."""
 
     # How many of the torso's features, from the first on, belong to elements that an action picks.
     element_features = 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 from tolman.algorithms.member import Setup
 from tolman.algorithms.model_based.imagination import (
@@ -15,7 +16,8 @@ from tolman.algorithms.model_based.latents import GaussianLatent
 from tolman.algorithms.model_based.rssm import DEFAULTS, WorldModel
 from tolman.buffers.batch import Batch
 from tolman.config.algo import TARGET_PACE
-from tolman.config.schema import NonNegative
+from tolman.config.schema import CONTINUOUS, Needs, NonNegative, Positive
+from tolman.core.schedules import Shape
 from tolman.nn.actors import Actor
 from tolman.nn.heads import Value
 from tolman.runtime.noise import Noise
@@ -29,6 +31,11 @@ class DreamerConfig(ImaginationConfig):
 
     unused = (*ImaginationConfig.unused, *TARGET_PACE)
 
+    # With no target network or entropy bonus, a fast critic oscillates and the spread collapses.
+    lr_schedule: Shape = "linear"
+    lr_final: NonNegative = 0.1
+    critic_lr_scale: Positive = 0.25
+    min_std: Annotated[NonNegative, Needs(CONTINUOUS)] = 0.1
     free_nats: NonNegative = 3.0
     """Mean KL divergence between the model's posterior and prior that goes unpenalised."""
 
