@@ -20,8 +20,6 @@ COLUMNS = 4
 CURVES = {
     "minatar.png": ("minatar-", "MinAtar Breakout"),
     "breakout-ram.png": ("-breakout-ram", "Breakout RAM"),
-    "spread.png": ("-spread", "mpe/simple_spread-v4"),
-    "listener.png": ("-listener", "mpe/simple_speaker_listener-v4"),
     "maze.png": ("-umaze", "PointMaze_UMaze-v3"),
 }
 

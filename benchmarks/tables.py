@@ -18,6 +18,7 @@ PEERS = {"sb3": "Stable-Baselines3", "sbx": "SBX", "rltools": "RLtools"}
 ADAPTING = {"msgi_learned": "msgi, learned", "msgi_random": "msgi, random", "ppo": "Recurrent ppo"}
 # The 97.5% quantile of Student's t distribution, for 2 to 10 seeds.
 T_QUANTILES = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
+SWUNG_UP = -200  # a return on Pendulum
 MINATAR = [name for name in ROWS if name.startswith("minatar-")]
 
 
@@ -429,15 +430,16 @@ def graph_sizes() -> str:
     return table("Part|Elements|Edges|Milliseconds a step|Further memory, in MB", rows)
 
 
-def wall_times() -> str:
+def steps_to_swing_up() -> str:
+    def first_step(result: dict[str, Any]) -> str:
+        return next((f"{step:,}" for step, score in result["curve"] if score >= SWUNG_UP), "never")
+
     rows = [
-        [name, f"{x['steps']:,}", x["seconds"]]
+        [name, "; ".join(map(first_step, results_of(name)))]
         for name in GROUPS["model_based"]
         if name.endswith("-pendulum")
-        for x in results_of(name)
-        if "score" not in x  # the others have a fixed budget
     ]
-    return table("Row|Real steps|Wall seconds", rows)
+    return table("Row|Real steps on each seed", rows)
 
 
 SECTIONS: dict[str, Callable[[], str]] = {
@@ -453,5 +455,6 @@ SECTIONS: dict[str, Callable[[], str]] = {
         x.__name__: x
         for x in (unity_extras, unity_parity, offline_extras, search_extras, recurrence)
     },
-    **{x.__name__: x for x in (wall_times, solving, every_algorithm, option_use, subtask_graphs)},
+    **{x.__name__: x for x in (solving, every_algorithm, option_use, subtask_graphs)},
+    "steps_to_swing_up": steps_to_swing_up,
 }

@@ -1,15 +1,19 @@
 # Random play scores -26.7 for each agent on spread, and a scripted team -7.9.
 masac-spread:
+  published: XuanCe -34.8
   train: >-
-    masac mpe/simple_spread-v4 --steps 300_000 --eval.episodes 30
+    masac mpe/simple_spread-v4 --steps 300_000 --no-preset --eval.episodes 30
     --env.kwargs continuous_actions=true
 qmix-spread:
+  published: XuanCe -40.0
   train: >-
-    qmix mpe/simple_spread-v4 --steps 300_000 --eval.episodes 30
+    qmix mpe/simple_spread-v4 --steps 300_000 --no-preset --eval.episodes 30
 vdn-spread:
+  published: XuanCe -18.0
   train: >-
     vdn mpe/simple_spread-v4 --steps 300_000 --eval.episodes 30
 maddpg-spread:
+  published: XuanCe -33.3
   train: >-
     maddpg mpe/simple_spread-v4 --steps 300_000 --eval.episodes 30
     --env.kwargs continuous_actions=true
@@ -17,8 +21,9 @@ maddpg-discrete-spread:
   train: >-
     maddpg mpe/simple_spread-v4 --steps 300_000 --eval.episodes 30
 mappo-spread:
+  published: XuanCe -19.9
   train: >-
-    mappo mpe/simple_spread-v4 --steps 300_000 --eval.episodes 30
+    mappo mpe/simple_spread-v4 --steps 300_000 --no-preset --eval.episodes 30
 
 # Random play scores -41 on speaker-listener.
 independent-q-listener:

@@ -3,7 +3,7 @@ impala-cartpole:
 impala-cartpole-ray:
   train: impala CartPole-v1 --steps 300_000 --actors 2
 muzero-cartpole:
-  train: muzero CartPole-v1 --steps 60_000
+  train: muzero CartPole-v1 --steps 60_000 --no-preset
 gumbel-muzero-cartpole:
   train: gumbel-muzero CartPole-v1 --steps 60_000
 muesli-cartpole:
