@@ -42,7 +42,7 @@ def _curves(path: Path, part: str, title: str) -> None:
 def _bands(path: Path, group: str) -> None:
     """For each row of a group, the mean evaluation return over its seeds, with its 95% interval."""
     rows = {name: results_of(name) for name in GROUPS[group]}
-    rows = {name: results for name, results in rows.items() if results and "score" in results[0]}
+    rows = {name: x for name, x in rows.items() if x and "score" in x[0] and x[0]["curve"]}
     if not rows:
         return
     lines = math.ceil(len(rows) / COLUMNS)

@@ -24,12 +24,12 @@ ON_ATARI = [
 ]
 
 
-def fitted(algorithm, inputs, recorded=0, **given):
+def fitted(algorithm, inputs, recorded=0, action=ACTION, **given):
     named = {"algorithm": schema.read(algorithm, schema.Reference, "algorithm")}
     recipe = recipes.gather(
         {}, {"env.id": "MountainCarContinuous-v0", "preset": False} | named | given
     )
-    specs = {AGENT: Spec(spaces.Box(-1, 1, (inputs,)), ACTION)}
+    specs = {AGENT: Spec(spaces.Box(-1, 1, (inputs,)), action)}
     return fit_to_task(recipe, specs, recorded).config
 
 
@@ -55,6 +55,22 @@ def test_an_offline_run_grows_with_its_data(tmp_path):
     large = fitted("td3-bc", 17, 1_000_000, **data)
     assert (small.run.steps, small.net.hidden) == (20_000, (128, 128))
     assert (large.run.steps, large.net.hidden, large.algo.tau) == (500_000, (256, 256), 0.005)
+
+
+def test_returns_are_longer_only_where_that_is_safe_and_needed(tmp_path):
+    choice = spaces.Discrete(2)
+    data = {"dataset": str(tmp_path)}
+    assert fitted("bcq", 3, action=choice, **data).algo.n_step == 3
+    assert fitted("bcq", 3, **data).algo.n_step == 1
+    assert fitted("qmix", 3, action=choice).algo.n_step == 5
+    assert fitted("qmix", 3, action=choice, **{"algo.td_lambda": 0.6}).algo.n_step == 1
+
+
+@pytest.mark.parametrize(("memory", "sequence"), [("none", 8), ("gru", 16), ("lstm", 16)])
+def test_recurrent_dqn_trains_on_longer_sequences_and_as_many_rows(memory, sequence):
+    config = fitted("dqn", 3, action=spaces.Discrete(2), **{"net.memory": memory})
+    assert config.net.sequence == sequence
+    assert config.algo.batch_size / config.algo.update_every == 64
 
 
 def build(recipe, spec):
