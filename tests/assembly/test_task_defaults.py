@@ -62,8 +62,9 @@ def test_returns_are_longer_only_where_that_is_safe_and_needed(tmp_path):
     data = {"dataset": str(tmp_path)}
     assert fitted("bcq", 3, action=choice, **data).algo.n_step == 3
     assert fitted("bcq", 3, **data).algo.n_step == 1
-    assert fitted("qmix", 3, action=choice).algo.n_step == 5
-    assert fitted("qmix", 3, action=choice, **{"algo.td_lambda": 0.6}).algo.n_step == 1
+    assert fitted("qmix", 3, action=choice).algo.n_step == 1
+    assert fitted("qmix", 18, action=choice).algo.n_step == 5
+    assert fitted("qmix", 18, action=choice, **{"algo.td_lambda": 0.6}).algo.n_step == 1
 
 
 @pytest.mark.parametrize(("memory", "sequence"), [("none", 8), ("gru", 16), ("lstm", 16)])

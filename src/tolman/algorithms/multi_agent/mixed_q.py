@@ -29,8 +29,13 @@ class MixedQConfig(FactorisedConfig):
     """How the agents' Q values make the team's: monotonic (QMIX), sum (VDN), attention (Qatten)."""
 
     def task_defaults(self, task: TaskSize) -> dict[str, Any]:
-        """Q-learning's sizes and rates, and five-step targets where TD(lambda) is not asked for."""
-        return super().task_defaults(task) | ({} if self.td_lambda else {"algo.n_step": 5})
+        """Q-learning's sizes and rates, and five-step targets where TD(lambda) is not asked for.
+
+        Those count the team's exploration against an action. A tiny task learns fast enough from
+        the papers' one-step targets, which do not.
+        """
+        suited = super().task_defaults(task)
+        return suited if task.is_tiny or self.td_lambda else suited | {"algo.n_step": 5}
 
 
 class MixedQ(TeamAlgorithm[MixedQConfig]):
