@@ -33,8 +33,12 @@ class NoEnvFactory(EnvFactory):
         """False, as there is nothing to play in."""
         return False
 
-    def _instance(
-        self, parameters: Parameters, render_mode: str | None, copies: int, trains: bool
+    def _build(
+        self,
+        parameters: Parameters,
+        render_mode: str | None = None,
+        copies: int | None = None,
+        trains: bool = False,
     ) -> Any:
         raise UsageError(
             "This run learned from data alone. Name an environment to play in (--env)."
