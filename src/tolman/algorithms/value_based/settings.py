@@ -50,7 +50,7 @@ class GreedyTargetConfig(QLearningConfig):
     """Estimate the state's value and the advantages apart (Wang et al. 2016)."""
 
     def task_defaults(self, task: TaskSize) -> dict[str, Any]:
-        """A recurrent network gets longer sequences and returns, as in Kapturowski et al. 2019.
+        """A recurrent network gets longer sequences, and a longer burn-in.
 
         Its updates are twice as large and half as frequent, and its rate falls to 0.
         """
@@ -60,7 +60,6 @@ class GreedyTargetConfig(QLearningConfig):
         return suited | {
             "net.sequence": 16,
             "net.burn_in": 8,
-            "algo.n_step": 5,
             "algo.batch_size": 2 * suited.get("algo.batch_size", self.batch_size),
             "algo.update_every": 2 * self.update_every,
             "algo.lr_final": 0.0,
