@@ -226,12 +226,12 @@ def _next_outcomes(case, cell):
     return _outcomes(cell, case.call("actor.mlp", cell.next_observation), cell.next_mask, draw=0)
 
 
-def squashed_sample(output, noise):
+def squashed_sample(output, noise, min_std=0.0):
     """An action and its log density, by the change of variables in SAC's appendix C."""
     action = []
     log_prob = 0.0
     for i, unit in enumerate(noise):
-        log_std = clip(output[len(noise) + i], -10, 2)
+        log_std = math.log(math.exp(clip(output[len(noise) + i], -10, 2)) + min_std)
         u = output[i] + math.exp(log_std) * unit
         action.append(math.tanh(u))
         slope = math.cosh(u) ** -2  # equals 1 - tanh(u)^2, which would round to 0 for a large u

@@ -233,7 +233,7 @@ class _World:
         """The encoded action, its log probability, and the policy's entropy."""
         output = self.call("actor.mlp", self.case.fixed(state))
         if not self.discrete:
-            action, log_p = squashed_sample(output, noise)
+            action, log_p = squashed_sample(output, noise, self.case.config.min_std)
             return action, log_p, -log_p
         if not any(mask):
             output = [0.0] * self.actions
