@@ -215,6 +215,14 @@ class Program:
         self.add(Assignment(target, value, shape, reduction if kept != shape else None))
         return target
 
+    def contiguous(self, view: View) -> View:
+        """Return a view if it is contiguous, and else a contiguous copy."""
+        if view.is_contiguous:
+            return view
+        copy = temporary(view.shape, view.dtype)
+        self.assign(copy, self.read(view))
+        return copy
+
     def with_dense_rows(self, matrices: View) -> View:
         """Return batches of float32 matrices with a last stride of 1, by a copy if needed."""
         if matrices.strides[-1] == 1 or matrices.shape[-1] == 1:

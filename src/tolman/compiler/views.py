@@ -41,6 +41,12 @@ class View(NamedTuple):
         """The number of elements."""
         return math.prod(self.shape)
 
+    @property
+    def is_contiguous(self) -> bool:
+        """Whether its elements lie side by side in row-major order."""
+        axes = zip(self.shape, self.strides, contiguous_strides(self.shape), strict=True)
+        return all(size == 1 or step == dense for size, step, dense in axes)
+
     def reshaped(self, shape: Sequence[int], strides: Sequence[int]) -> View:
         """Return a view with the same first element, and another shape and strides."""
         return View(self.buffer, self.dtype, self.offset, tuple(shape), tuple(strides))

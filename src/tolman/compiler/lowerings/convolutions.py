@@ -12,7 +12,6 @@ import torch
 
 from tolman.compiler.errors import NoLowering
 from tolman.compiler.expressions import load
-from tolman.compiler.fusion import coalesced
 from tolman.compiler.lowerings.products import multiply
 from tolman.compiler.lowerings.table import lowers
 from tolman.compiler.statements import Program
@@ -27,10 +26,6 @@ def _channels_last(images: View) -> View:
     return images.permute([0, *range(2, images.rank), 1])
 
 
-def _is_contiguous(view: View) -> bool:
-    return coalesced(view).strides in ((), (1,))
-
-
 def _matrix(contiguous: View, columns: int) -> View:
     """View the elements of a contiguous tensor in rows of this length."""
     return contiguous.reshaped((contiguous.size // columns, columns), (columns, 1))
@@ -38,16 +33,12 @@ def _matrix(contiguous: View, columns: int) -> View:
 
 def _read_as_matrix(program: Program, view: View, columns: int) -> View:
     """Return a tensor's elements in rows of this length, by a copy if needed."""
-    if _is_contiguous(view):
-        return _matrix(view, columns)
-    copy = temporary(view.shape, view.dtype)
-    program.assign(copy, program.read(view))
-    return _matrix(copy, columns)
+    return _matrix(program.contiguous(view), columns)
 
 
 def _multiply_into(program: Program, out: View, left: View, right: View, bias: View | None) -> None:
     """Write a product of matrices to a tensor that has its elements in the same order."""
-    result = out if _is_contiguous(out) else temporary(out.shape, out.dtype)
+    result = out if out.is_contiguous else temporary(out.shape, out.dtype)
     multiply(program, _matrix(result, right.shape[-1]), left, right, bias)
     if result is not out:
         program.assign(out, load(result))

@@ -134,15 +134,6 @@ def index_select(program: Program, out: View, x: View, axis: int, index: View) -
     program.assign(out, gather(x, axis, program.read(index, torch.int64), out.shape))
 
 
-def _contiguous(program: Program, x: View) -> View:
-    """Return `x` if it is contiguous, and else a contiguous copy."""
-    if x.strides == contiguous_strides(x.shape):
-        return x
-    copy = temporary(x.shape, x.dtype)
-    program.assign(copy, program.read(x))
-    return copy
-
-
 @lowers("index_copy")
 def index_copy(program: Program, out: View, old: View, axis: int, index: View, x: View) -> None:
     """Lower `index_copy_` along the first axis of a contiguous tensor, which is in place."""
@@ -150,7 +141,7 @@ def index_copy(program: Program, out: View, old: View, axis: int, index: View, x
     overlaps = out.buffer in (x.buffer, index.buffer)
     if not is_plain or overlaps or index.rank != 1 or x.rank != out.rank or not x.size:
         raise NoLowering
-    program.add(Scatter(out, _contiguous(program, x), _contiguous(program, index)))
+    program.add(Scatter(out, program.contiguous(x), program.contiguous(index)))
 
 
 @lowers("scatter_add")
@@ -170,6 +161,6 @@ def scatter_add(program: Program, out: View, old: View, axis: int, index: View, 
     place = program.read(index.narrow(-1, 0, 1), torch.int64)
     start = position(rows.shape, (*contiguous_strides((*lead, places))[:-1], 0, 0))
     program.assign(rows, where((place >= 0) & (place < places), place + start, -1))
-    source = _contiguous(program, x).reshaped((rows.size, width), (width, 1))
+    source = program.contiguous(x).reshaped((rows.size, width), (width, 1))
     target = out.reshaped((out.size // width, width), (width, 1))
     program.add(Scatter(target, source, rows.reshaped((rows.size,), (1,)), adds=True))
