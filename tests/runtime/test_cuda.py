@@ -1,3 +1,6 @@
+import dataclasses
+from pathlib import Path
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -5,9 +8,9 @@ from torch.testing import assert_close
 import tolman
 from tests.algorithms.contracts import CONTRACTS
 from tests.toy_runs import algorithm_of, train, weights
-from tolman.testing.compiling import check_compile
-from tolman.testing.subject import AlgorithmUnderTest
 from tolman.testing.team_probes import ForkTeam
+
+ROUTING = f"{Path(__file__).parents[2] / 'examples/routing.py'}:Routing"
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 each_structure = pytest.mark.parametrize(
@@ -25,10 +28,33 @@ each_structure = pytest.mark.parametrize(
 )
 
 
-@pytest.mark.parametrize("name", [x for x in CONTRACTS if "compile" not in CONTRACTS[x].exempt])
-def test_the_cuda_graph_of_every_update_equals_eager_code(name, tmp_path):
-    subject = AlgorithmUnderTest(name, CONTRACTS[name].settings, tmp_path, 0, None)
-    check_compile(subject, device="cuda")
+@pytest.mark.parametrize("check", ["compile", "resume"])
+@pytest.mark.parametrize("name", CONTRACTS)
+def test_every_algorithm_keeps_its_contract_on_the_gpu(name, check, tmp_path):
+    contract = CONTRACTS[name]
+    on_gpu = dataclasses.replace(contract, settings={**contract.settings, "device": "cuda"})
+    on_gpu.run(check, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env", "settings"),
+    [
+        ("ppo", "CartPole-v1", {"net.memory": "lstm"}),
+        ("ppo", "CartPole-v1", {"net.memory": "transformer"}),
+        ("dqn", "CartPole-v1", {"net.memory": "transformer"}),
+        ("sac", "Pendulum-v1", {"net.architecture": "simba"}),
+        ("ppo", ROUTING, {}),
+        ("ppo", "tolman/TensorQuadcopter-v0", {}),
+        ("pqn", "tolman/TensorCartPole-v0", {}),
+        ("dqn", "tolman/TensorCartPole-v0", {}),
+    ],
+)
+def test_every_kind_of_network_is_captured_and_exports(algorithm, env, settings, capsys):
+    agent = train(algorithm, env, device="cuda", compile="on", **settings)
+    assert agent.updates > 0
+    assert len(agent.evaluate(2).returns) == 2
+    assert "eagerly" not in capsys.readouterr().err
+    agent.export("policy.onnx")
 
 
 @each_structure

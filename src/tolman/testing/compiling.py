@@ -123,7 +123,7 @@ def _fail(message: str) -> None:
     raise AssertionError(message)
 
 
-def check_compile(subject: AlgorithmUnderTest, device: str = "cpu") -> None:
+def check_compile(subject: AlgorithmUnderTest) -> None:
     """Every policy, preparation and update of a run compiles, and rounds as well as eager code."""
     env = subject.noisy(subject.hardest_kind, subject.observations())
     checker = _CompiledCallChecker()
@@ -134,7 +134,7 @@ def check_compile(subject: AlgorithmUnderTest, device: str = "cpu") -> None:
     with (
         mock.patch.object(Function, "__call__", lambda function: checker(function)),
         mock.patch("tolman.assembly.model.Model.new_runtime", new_runtime),
-        subject.bench(env, _settings(subject) | {"device": device}) as bench,
+        subject.bench(env, _settings(subject)) as bench,
     ):
         session = bench.session
         for number in range(1, ROUNDS + 1):
