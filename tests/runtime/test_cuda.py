@@ -18,7 +18,7 @@ each_structure = pytest.mark.parametrize(
     [
         ("ppo", "CartPole-v1"),
         ("dqn", "CartPole-v1"),
-        ("sac", "Pendulum-v1"),
+        ("sac", "MountainCarContinuous-v0"),
         ("crossq", "Pendulum-v1"),
         ("trpo", "Pendulum-v1"),
         ("a2c", "tolman/MoveToBeacon-v0"),
@@ -42,7 +42,7 @@ def test_every_algorithm_keeps_its_contract_on_the_gpu(name, check, tmp_path):
         ("ppo", "CartPole-v1", {"net.memory": "lstm"}),
         ("ppo", "CartPole-v1", {"net.memory": "transformer"}),
         ("dqn", "CartPole-v1", {"net.memory": "transformer"}),
-        ("sac", "Pendulum-v1", {"net.architecture": "simba"}),
+        ("sac", "MountainCarContinuous-v0", {"net.architecture": "simba"}),
         ("ppo", ROUTING, {}),
         ("ppo", "tolman/TensorQuadcopter-v0", {}),
         ("pqn", "tolman/TensorCartPole-v0", {}),
