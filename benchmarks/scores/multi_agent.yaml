@@ -2,12 +2,12 @@
 masac-spread:
   published: XuanCe -34.8
   train: >-
-    masac mpe/simple_spread-v4 --steps 300_000 --no-preset --eval.episodes 30
+    masac mpe/simple_spread-v4 --steps 300_000 --algo.gamma 0.99 --eval.episodes 30
     --env.kwargs continuous_actions=true
 qmix-spread:
   published: XuanCe -40.0
   train: >-
-    qmix mpe/simple_spread-v4 --steps 300_000 --no-preset --eval.episodes 30
+    qmix mpe/simple_spread-v4 --steps 300_000 --algo.gamma 0.99 --eval.episodes 30
 vdn-spread:
   published: XuanCe -18.0
   train: >-
@@ -23,7 +23,7 @@ maddpg-discrete-spread:
 mappo-spread:
   published: XuanCe -19.9
   train: >-
-    mappo mpe/simple_spread-v4 --steps 300_000 --no-preset --eval.episodes 30
+    mappo mpe/simple_spread-v4 --steps 300_000 --algo.gamma 0.99 --eval.episodes 30
 
 # Random play scores -41 on speaker-listener.
 independent-q-listener:
