@@ -1,4 +1,4 @@
-# Shared by the five DQN variants on MinAtar Breakout. The network is that of MinAtar's authors.
+# Shared by the two rows of steady play on MinAtar Breakout. The network is that of MinAtar's authors.
 steps: 200_000
 envs: 4
 env: {id: "benchmarks/minatar_games.py:Breakout", steadiness: true}

@@ -11,38 +11,17 @@ from matplotlib.figure import Figure
 
 from benchmarks.records import load
 from benchmarks.routing import STOPS
-from benchmarks.scores import GROUPS, ROWS
+from benchmarks.scores import GROUPS
 from benchmarks.tables import ADAPTING, interval, results_of
-from tolman.analysis.curves import Curve
-from tolman.analysis.plot import COLOURS, plot
+from tolman.analysis.plot import COLOURS
 
 COLUMNS = 4
-CURVES = {
-    "minatar.png": ("minatar-", "MinAtar Breakout"),
-    "breakout-ram.png": ("-breakout-ram", "Breakout RAM"),
-    "maze.png": ("-umaze", "PointMaze_UMaze-v3"),
-}
-
-
-def _curves(path: Path, part: str, title: str) -> None:
-    """The rows that have `part` in their names."""
-    curves = [
-        Curve(
-            Path(name),
-            {"algorithm": name.replace(part, ""), "env.id": title},
-            *np.array(x["curve"]).T,
-        )
-        for name in ROWS
-        if name.startswith(part) or name.endswith(part)
-        for x in results_of(name)
-    ]
-    plot(curves, path)
 
 
 def _bands(path: Path, group: str) -> None:
     """For each row of a group, the mean evaluation return over its seeds, with its 95% interval."""
     rows = {name: results_of(name) for name in GROUPS[group]}
-    rows = {name: x for name, x in rows.items() if x and "score" in x[0] and x[0]["curve"]}
+    rows = {name: x for name, x in rows.items() if x and x[0]["curve"]}
     if not rows:
         return
     lines = math.ceil(len(rows) / COLUMNS)
@@ -113,8 +92,6 @@ def _routes(path: Path) -> None:
 
 
 def draw_all(folder: Path) -> None:
-    for file, rows in CURVES.items():
-        _curves(folder / file, *rows)
     for group in GROUPS:
         _bands(folder / f"curves-{group}.png", group)
     _adaptation(folder / "subtasks.png")

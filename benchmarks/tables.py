@@ -19,7 +19,6 @@ ADAPTING = {"msgi_learned": "msgi, learned", "msgi_random": "msgi, random", "ppo
 # The 97.5% quantile of Student's t distribution, for 2 to 10 seeds.
 T_QUANTILES = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
 SWUNG_UP = -200  # a return on Pendulum
-MINATAR = [name for name in ROWS if name.startswith("minatar-")]
 
 
 def table(header: str, rows: Iterable[Iterable[object]]) -> str:
@@ -34,10 +33,11 @@ def _each(results: list[dict[str, Any]], key: str, form: str = ".4g") -> str:
 def _beside(row: dict[str, Any], results: list[dict[str, Any]]) -> str:
     """What a row shows beside its scores: a published score, a rate, or the score of its data."""
     if "success" in row:
-        rate = statistics.median(result["info"]["is_success"] for result in results)
+        rate = statistics.mean(result["info"]["is_success"] for result in results)
         return f"succeeds in {rate:.0%}"
     if "losses" in row:
-        lost = [rate for key, rate in results[0]["info"].items() if key.startswith("lost.")]
+        sides = [key for key in results[0]["info"] if key.startswith("lost.")]
+        lost = [statistics.mean(result["info"][key] for result in results) for key in sides]
         return "loses " + " and ".join(f"{rate:.1%}" for rate in lost)
     if "data" in row:
         task, kind = row["data"].split("-")
@@ -51,7 +51,7 @@ def _beside(row: dict[str, Any], results: list[dict[str, Any]]) -> str:
 
 
 def results_of(name: str) -> list[dict[str, Any]]:
-    """Each seed's result of a row. One that has no `score` is a result of the first release."""
+    """Each seed's result of a row."""
     return sorted(load(f"scores/{name}.*").values(), key=lambda result: result["seed"])
 
 
@@ -62,11 +62,7 @@ def interval(values: Any) -> tuple[Any, Any]:
     return values.mean(0), T_QUANTILES[count - 2] * values.std(0, ddof=1) / count**0.5
 
 
-def _score(result: dict[str, Any]) -> float:
-    return result["score"] if "score" in result else result["best"]
-
-
-def _current_row(name: str, row: dict[str, Any], results: list[dict[str, Any]]) -> list[object]:
+def _score_row(name: str, row: dict[str, Any], results: list[dict[str, Any]]) -> list[object]:
     mean, half = interval([result["score"] for result in results])
     seconds = statistics.median(result["seconds"] for result in results)
     summary = f"**{mean:.4g}** ± {float(f'{half:.3g}'):g}"
@@ -74,34 +70,14 @@ def _current_row(name: str, row: dict[str, Any], results: list[dict[str, Any]]) 
     return [name, f"`{results[0]['train']}`", *figures, results[0]["episodes"], f"{seconds:.0f}"]
 
 
-def _first_release_row(
-    name: str, row: dict[str, Any], results: list[dict[str, Any]]
-) -> list[object]:
-    figures = _each(results, "best"), _each(results, "latest"), _beside(row, results)
-    steps = ", ".join(
-        f"{round(x['steps'] / 1000, 2 if x['steps'] < 10_000 else 0):g}k" for x in results
-    )
-    return [name, f"`{results[0]['train']}`", *figures, steps, results[0]["episodes"]]
-
-
 def scores(group: str) -> str:
-    """The table of a group's rows, and below it those that have the first release's results."""
-    current = []
-    earlier = []
-    for name, row in GROUPS[group].items():
-        results = results_of(name)
-        if results and "score" in results[0]:
-            current.append(_current_row(name, row, results))
-        elif results:
-            earlier.append(_first_release_row(name, row, results))
-    parts = []
-    if current:
-        parts.append(table("Row|Arguments|Each seed|Mean|Beside it|Episodes|Seconds", current))
-        parts.append(f"![Learning curves of these rows]({_images(group)}/curves-{group}.png)")
-    if earlier:
-        parts.append("These rows were measured with the defaults of the first release:")
-        parts.append(table("Row|Arguments|Best|Latest|Beside it|Steps run|Episodes", earlier))
-    return "\n\n".join(parts)
+    """The table of a group's measured rows, and the picture of their curves."""
+    results = {name: results_of(name) for name in GROUPS[group]}
+    rows = [_score_row(name, ROWS[name], found) for name, found in results.items() if found]
+    if not rows:
+        return "No row of this group has been measured."
+    figures = table("Row|Arguments|Each seed|Mean|Beside it|Episodes|Seconds", rows)
+    return f"{figures}\n\n![Learning curves of these rows]({_images(group)}/curves-{group}.png)"
 
 
 def _images(group: str) -> str:
@@ -263,10 +239,11 @@ def subtask_graphs() -> str:
 
 def steadiness() -> str:
     rows = []
-    for name in [*MINATAR, "dqn-breakout"]:
-        for x in load(f"scores/{name}.1").values():
-            rates = (f"{x['info'][key]:.1%}" for key in ("reversal_rate", "switch_rate"))
-            rows.append([name, f"{_score(x):.4g}", *rates])
+    for name in (name for name, row in ROWS.items() if "steadiness" in row):
+        results = results_of(name)
+        found = [x["info"] for x in results]
+        rates = (_each(found, key, ".1%") for key in ("reversal_rate", "switch_rate"))
+        rows.append([name, _each(results, "score"), *rates])
     return table("Row|Score|Reversals|Switches", rows)
 
 
@@ -315,15 +292,11 @@ def others() -> str:
 
 
 def unity_extras() -> str:
-    rows = [
-        [
-            f"`{name}`: its export in the stand-in, deterministic and sampling",
-            "{exported:.4g} and {exported_sampling:.4g}".format(**x["info"])
-            + f"; the agent scores {_score(x):.4g}",
-        ]
-        for name in GROUPS["unity"]
-        for x in results_of(name)
-    ]
+    rows = []
+    for name in GROUPS["unity"]:
+        found = [x["info"] for x in results_of(name)]
+        figures = f"{_each(found, 'exported')}; {_each(found, 'exported_sampling')}"
+        rows.append([f"`{name}`: its exports in the stand-in, deterministic; sampling", figures])
     for x in load("unity-watch").values():
         what = "Longest of {replies:,} waits, over {updates} PPO updates".format(**x["watch"])
         figure = f"**{x['watch']['longest_ms']} ms**; unwatched, {x['plain']['longest_ms']} ms"
@@ -361,13 +334,10 @@ def offline_extras() -> str:
 
 
 def search_extras() -> str:
-    rows = [
-        [
-            "`muzero-tictactoe`: games drawn of 200 against perfect play",
-            f"{x['info']['drawn_against_perfect']:.1%}",
-        ]
-        for x in results_of("muzero-tictactoe")
-    ]
+    rows = []
+    if found := [x["info"] for x in results_of("muzero-tictactoe")]:
+        drawn = _each(found, "drawn_against_perfect", ".1%")
+        rows.append(["`muzero-tictactoe`: games drawn of 200 against perfect play", drawn])
     for x in load("search-speed").values():
         rates = (
             f"{x[key]:,} {key} (**{x[key] / x['plain']:.0f}x**)" for key in ("eager", "compiled")

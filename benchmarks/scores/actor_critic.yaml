@@ -13,7 +13,3 @@ tqc-pendulum:
 crossq-pendulum:
   train: crossq Pendulum-v1 --steps 15_000 --eval.episodes 50 --eval.envs 50
 sac-mountaincar: {train: sac MountainCarContinuous-v0 --steps 20_000}
-
-td3-halfcheetah:
-  train: td3 HalfCheetah-v5 --steps 100_000 --eval.every 10_000 --eval.episodes 3
-  published: RL Zoo 9656 at 1M

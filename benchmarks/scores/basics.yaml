@@ -14,8 +14,3 @@ dqn-blackjack:
   train: dqn Blackjack-v1 --steps 20_000 --eval.every 4000 --eval.episodes 2000 --eval.envs 100
   episodes: 20_000
 ppo-catch: {train: ppo tolman/Catch-v0 --steps 50_000}
-sac-carracing:
-  train: >-
-    sac CarRacing-v3 --steps 3000 --env.repeat 4 --algo.batch-size 64 --algo.update-every 4
-    --algo.lr 3e-4 --eval.every 1500 --eval.episodes 1
-  episodes: 3

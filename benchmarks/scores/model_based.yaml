@@ -1,5 +1,3 @@
-mbpo-invertedpendulum:
-  train: mbpo InvertedPendulum-v5 --steps 10_000 --eval.every 250
 # Each beside its model-free base, with the same networks, batch and updates for each step.
 mve-pendulum:
   train: mve Pendulum-v1 --steps 10_000 --eval.every 250 --eval.episodes 50
@@ -23,9 +21,7 @@ dreamerv2-pendulum:
   train: dreamerv2 Pendulum-v1 --steps 30_000 --eval.episodes 30
 dreamerv3-pendulum:
   train: dreamerv3 Pendulum-v1 --steps 30_000 --eval.episodes 30
-dreamerv2-cartpole:
-  train: dreamerv2 CartPole-v1 --steps 30_000 --eval.episodes 20
 dreamerv3-cartpole:
   train: dreamerv3 CartPole-v1 --steps 30_000 --eval.episodes 20
 dreamerv3-catch:
-  train: dreamerv3 tolman/Catch-v0 --steps 30_000 --eval.every 1000 --eval.episodes 100
+  train: dreamerv3 tolman/Catch-v0 --steps 15_000 --eval.every 1500 --eval.episodes 100

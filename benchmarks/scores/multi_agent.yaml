@@ -17,9 +17,6 @@ maddpg-spread:
   train: >-
     maddpg mpe/simple_spread-v4 --steps 300_000 --eval.episodes 30
     --env.kwargs continuous_actions=true
-maddpg-discrete-spread:
-  train: >-
-    maddpg mpe/simple_spread-v4 --steps 300_000 --eval.episodes 30
 mappo-spread:
   published: XuanCe -19.9
   train: >-

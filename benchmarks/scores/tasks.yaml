@@ -20,5 +20,5 @@ ppo-hover-six-actions:
   success: true
 
 # The scripted player of tolman/tasks/beacon.py scores 38.7 on seeds 0 to 99.
-a2c-beacon: {train: a2c tolman/MoveToBeacon-v0 --steps 300_000}
-ppo-beacon: {train: ppo tolman/MoveToBeacon-v0 --steps 300_000}
+a2c-beacon: {train: a2c tolman/MoveToBeacon-v0 --steps 100_000}
+ppo-beacon: {train: ppo tolman/MoveToBeacon-v0 --steps 100_000}

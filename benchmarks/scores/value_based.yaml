@@ -18,10 +18,6 @@ fqf-cartpole:
   train: fqf CartPole-v1 --steps 100_000 --eval.episodes 20
 rainbow-cartpole:
   train: rainbow CartPole-v1 --steps 100_000 --eval.episodes 20
-rainbow-lunarlander:
-  train: >-
-    rainbow LunarLander-v3 --steps 400_000 --envs 4 --algo.update-every 4
-    --eval.episodes 20
 pqn-lunarlander: {train: pqn LunarLander-v3 --steps 500_000}
 dqn-mountaincar: {train: dqn MountainCar-v0 --steps 100_000}
 
@@ -44,25 +40,8 @@ dqn-maze:
 minatar-plain:
   steadiness: true
   train: dqn --config benchmarks/minatar.yaml
-minatar-dueling:
-  steadiness: true
-  train: dqn --config benchmarks/minatar.yaml --algo.dueling
-minatar-prioritised:
-  steadiness: true
-  train: dqn --config benchmarks/minatar.yaml --replay.prioritized
-minatar-dueling-prioritised:
-  steadiness: true
-  train: dqn --config benchmarks/minatar.yaml --algo.dueling --replay.prioritized
 minatar-steady:
   steadiness: true
   train: >-
     dqn --config benchmarks/minatar.yaml --env.previous-action --algo.switch-cost 0.02
     --algo.reversal-cost 0.2 --explore.margin 0.05
-
-dqn-breakout:
-  steadiness: true
-  train: >-
-    dqn BreakoutNoFrameskip-v4 --steps 400_000 --envs 4 --env.life-loss
-    --algo.n-step 5 --algo.lr 2e-4 --algo.optimizer-eps 1.5e-5 --net.init kaiming
-    --explore.fraction 0.06 --eval.episodes 5
-  episodes: 10
