@@ -6,6 +6,8 @@ from gymnasium import spaces
 import tolman
 from tests.small_runs import StopAt, assert_same_run, command, train
 from tolman.config import references, registry
+from tolman.specs.privileged import select_privileged
+from tolman.specs.spaces import Tree
 
 BOX = spaces.Box(-1, 1, (1,))
 ASYMMETRIC = [
@@ -127,3 +129,9 @@ def test_a_privileged_teacher_is_distilled_into_a_student_with_memory():
         scores[memory] = tolman.load(f"with-{memory}").evaluate(40).mean_return
     assert scores["gru"] == 4
     assert scores["none"] < 3.2
+
+
+def test_naming_a_privileged_part_does_not_show_the_critics_group_to_the_policy():
+    tree = Tree(spaces.Dict({"policy": BOX, "critic": BOX, "teacher": BOX}), "obs")
+    hidden = select_privileged(tree, ("teacher",), ())
+    assert {name for name, flags in hidden.items() if flags.all()} == {"obs.critic", "obs.teacher"}

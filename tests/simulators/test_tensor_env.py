@@ -9,9 +9,12 @@ from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 
 import tolman
-from tests.small_runs import StopAt, assert_same_run, command, table, train
+from tests.simulators.stand_ins import IsaacLab
+from tests.small_runs import StopAt, assert_same_run, command, metrics, table, train
 from tolman.compiler.plan import Plan
 from tolman.runtime.tensor_noise import TensorNoise
+from tolman.simulators.pure import PureSimulator, _on_device
+from tolman.simulators.stateful import IsaacLabSimulator
 from tolman.simulators.tasks.quadcopter import FLIGHT
 from tolman.tasks import missions
 
@@ -196,6 +199,8 @@ def test_a_value_that_is_not_finite_stops_the_run_with_its_weights_intact():
         (lambda state, zero: ({}, zero, zero), "'door' is .* after `advance` None"),
         (lambda state, zero: ({"door": 1}, zero, zero), "a tensor with a row for each copy"),
         (lambda state, zero: (state, 1.0, zero), "reward is a float"),
+        (lambda state, zero: (state, zero, zero, zero), "returns no `truncated`"),
+        (lambda state, zero: (state, zero, zero, {"mean": zero.mean()}), "The info's 'mean'"),
     ],
 )
 def test_a_wrong_result_of_advance_is_explained(result, words):
@@ -235,3 +240,64 @@ def test_many_copies_time_out_in_turn_and_only_whole_episodes_are_scored():
     rows = table("run", "episodes.csv")
     assert {row["length"] for row in rows} == {"200"}
     assert len({row["step"] for row in rows}) > 8 and 400 <= len(rows) < 450
+
+
+@pytest.mark.parametrize("limit", [10, np.ceil(10.0), np.int64(10), torch.full((5,), 10)])
+def test_copies_are_staggered_whatever_kind_of_number_their_limit_is(limit):
+    env = IsaacLab(5)
+    env.episode_length_buf = env.points.steps
+    env.max_episode_length = limit
+    simulator = IsaacLabSimulator(env)
+    env.close()
+    assert simulator.stagger() == [False, True, True, True, True]
+    assert env.points.steps.tolist() == [0, 2, 4, 6, 8]
+
+
+class ChoosesWithIf(Doors):
+    def advance(self, state, action, noise):
+        return super().advance(state, action if state["door"] > 0 else 0 * action, noise)
+
+
+class Broadcasts(Doors):
+    def advance(self, state, action, noise):
+        return state, state["door"][:, None] - action, action < 0
+
+
+@pytest.mark.parametrize(
+    ("env", "words"), [(ChoosesWithIf, "torch.where"), (Broadcasts, "reward has the shape")]
+)
+def test_a_mistake_that_one_copy_would_hide_is_found_with_one_copy(env, words):
+    with pytest.raises(tolman.EnvError, match=words):
+        PureSimulator(env(), 1, None)
+
+
+@pytest.mark.parametrize("compiling", ["on", "off"])
+def test_a_category_outside_its_space_stops_the_run(compiling):
+    class Strays(Doors):
+        max_episode_steps = 50
+
+        def advance(self, state, action, noise):
+            return {"door": state["door"] + 1}, action.float(), action < 0
+
+    with pytest.raises(tolman.EnvError, match="obs.door has a value that its space does not hold"):
+        train("run", "ppo", Strays, {"envs": 4, "compile": compiling})
+
+
+def test_tensors_of_the_class_and_inside_containers_move_with_the_environment():
+    class Tables(Doors):
+        shared = torch.ones(2)
+
+    env = Tables()
+    env.parts = {"gains": (torch.ones(2), 3), "model": torch.nn.Linear(1, 1)}
+    moved = _on_device(env, torch.device("meta"))
+    assert moved.shared.is_meta and moved.parts["model"].weight.is_meta
+    assert moved.parts["gains"][0].is_meta and moved.parts["gains"][1] == 3
+    assert env.shared.is_cpu and env.parts["model"].weight.is_cpu
+
+
+@pytest.mark.parametrize(("target", "falls"), [(1e-7, True), (1, False)])
+def test_an_adaptive_rate_follows_the_kl_target(target, falls):
+    settings = {"algo.adaptive_lr": True, "algo.kl_target": target, "envs": 4, "steps": 512}
+    train("run", "ppo", PENDULUM, settings)
+    factor = metrics("run")[-1]["lr_factor"]
+    assert factor < 1 if falls else factor > 1

@@ -39,7 +39,7 @@ def resolve(
     """
     if recipe.config.explore.pool and len(env.teams) < 2:
         raise UsageError(
-            "explore.pool needs two teams or more, and this environment has no second."
+            "Self-play (explore.pool) needs two teams or more, and this environment has no second."
         )
     roles = _role_recipes(recipe, env)
     present = {role: recipe.config.run.by_role[role] for role in roles}

@@ -22,6 +22,7 @@ from tolman.learners.tensor.base import TensorLearner
 from tolman.policies.policy import Policy
 from tolman.runtime.functions import Function, Runtime
 from tolman.runtime.noise import Noise
+from tolman.runtime.staging import to_device
 from tolman.runtime.tensor_noise import TensorNoise
 from tolman.simulators.base import Simulator, Tensors, per_copy, tensor_dtype
 from tolman.specs.episode import Episode
@@ -69,12 +70,15 @@ class TensorCollector:
         self._most_steps = max(MOST_TRANSITIONS // copies, USUAL_STEPS)
         self.tracker = TensorEpisodes(copies, self._most_steps + REPORT_EVERY, info_keys, device)
         self.unreported = 0
-        self._floats = [
-            leaf.name
-            for leaf in policy.spec.observations.leaves
-            if leaf.dtype.kind == "f" and leaf.name in learner.rows.columns
-        ]
-        names = [REWARD, *self._floats, *(["mask"] if policy.spec.masked else [])]
+        stored = [x for x in policy.spec.observations.leaves if x.name in learner.rows.columns]
+        self._floats = [leaf.name for leaf in stored if leaf.dtype.kind == "f"]
+        self._categories = {
+            leaf.name: (to_device(leaf.low, device), to_device(leaf.high, device))
+            for leaf in stored
+            if leaf.categorical
+        }
+        names = [REWARD, *self._floats, *self._categories]
+        names += ["mask"] if policy.spec.masked else []
         self.faults = {x: torch.zeros(copies, dtype=torch.bool, device=device) for x in names}
         self._env = env
         self._policy = policy
@@ -201,6 +205,10 @@ class TensorCollector:
         """Return observations that are safe to learn from, and note the faults in them."""
         for name in self._floats:
             self._replace_bad_numbers(name, obs[name])
+        for name, (low, high) in self._categories.items():
+            nearest = torch.maximum(torch.minimum(obs[name], high), low)
+            self._note(name, nearest != obs[name])
+            obs[name].copy_(nearest)
         obs = self._with_mask(obs)
         if (legal := self._policy.actions.legal(obs.get("mask"))) is not None:
             is_stuck = ~legal.any(-1).all(-1)
@@ -211,8 +219,11 @@ class TensorCollector:
 
     def _replace_bad_numbers(self, name: str, values: Tensor) -> None:
         is_bad = ~(values.float().abs() <= _LARGEST)
-        self.faults[name].logical_or_(is_bad.reshape(len(values), -1).any(1))
+        self._note(name, is_bad)
         values.masked_fill_(is_bad, 0)
+
+    def _note(self, name: str, is_bad: Tensor) -> None:
+        self.faults[name].logical_or_(is_bad.reshape(len(is_bad), -1).any(1))
 
     def _report(self) -> None:
         """Read the ended episodes from the device, and raise `EnvError` for any fault."""
@@ -232,6 +243,8 @@ class TensorCollector:
                     f"{where}: the mask leaves no legal action. End the episode there, or keep one "
                     "action legal."
                 )
+            if name in self._categories:
+                raise EnvError(f"{where}: {name} has a value that its space does not hold.")
             raise EnvError(
                 f"{where}: {name} is NaN or infinite. It was stored as 0. Fix the environment; "
                 "`tolman check` can help."

@@ -59,7 +59,10 @@ class GAIL(Extension[GAILConfig]):
     def __init__(self, setup: ExtensionSetup[GAILConfig]) -> None:
         super().__init__(setup)
         if setup.spec.agents or len(setup.spec.names) > 1:
-            raise UsageError("gail imitates one agent, and this environment has several.")
+            raise UsageError(
+                "gail imitates one agent, so it takes neither a team algorithm, such as poca, nor "
+                "a game whose agents have several names."
+            )
         net = dataclasses.replace(
             self.net,
             architecture="mlp",

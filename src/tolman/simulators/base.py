@@ -16,6 +16,7 @@ from tolman.specs.spaces import Leaf, Space, Tree
 from tolman.specs.values import part_of
 
 Tensors = dict[str, Tensor]
+Counters = tuple[Tensor, Any]  # the steps of each copy's episode, and their limit or limits
 
 
 @dataclass
@@ -132,7 +133,7 @@ class Simulator(ABC):
             for leaf in self.observations.leaves:
                 self.obs[leaf.name].copy_(leaf_of(observation, leaf, self.copies))
 
-    def _step_counters(self) -> tuple[Tensor, int] | None:
+    def _step_counters(self) -> Counters | None:
         """The tensor that counts the steps of each copy's episode, and the limit on them."""
         return None
 
@@ -146,7 +147,7 @@ class Simulator(ABC):
         if (counters := self._step_counters()) is None:
             return [False] * self.copies
         steps, limit = counters
-        head_starts = torch.arange(self.copies) * limit // self.copies
+        head_starts = torch.arange(self.copies) * torch.as_tensor(limit).cpu() // self.copies
         steps.copy_(head_starts)
         return (head_starts > 0).tolist()
 

@@ -3,23 +3,66 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_any_only, tree_map_only
 
+from tolman.core.errors import EnvError
 from tolman.runtime.tensor_noise import TensorNoise
-from tolman.simulators.base import Outcome, Simulator, Tensors, leaf_of, per_copy
-from tolman.simulators.tensor_env import TensorEnv, checked_state, unpacked
+from tolman.simulators.base import (
+    Counters,
+    Outcome,
+    Simulator,
+    Tensors,
+    leaf_of,
+    per_copy,
+    tensor_dtype,
+)
+from tolman.simulators.tensor_env import TensorEnv, checked_rows, unpacked
+from tolman.specs.spaces import Tree
+
+MOVABLE = (Tensor, nn.Module)
+TRIAL_COPIES = 7
 
 
 def _on_device(env: TensorEnv, device: torch.device) -> TensorEnv:
-    """A copy of an environment whose attributes that are tensors or modules lie on a device."""
+    """A copy of an environment whose tensors and modules lie on a device.
+
+    They may be attributes of its class too, and may be inside lists, tuples and dicts.
+    """
     moved = copy.copy(env)
-    for name, value in vars(env).items():
-        if isinstance(value, Tensor | nn.Module):
-            setattr(moved, name, copy.deepcopy(value).to(device))
+    for name in dir(env):
+        value = inspect.getattr_static(env, name, None)
+        if not name.startswith("__") and tree_any_only(MOVABLE, lambda _: True, value):
+            copied = tree_map_only(MOVABLE, lambda x: copy.deepcopy(x).to(device), value)
+            setattr(moved, name, copied)
     return moved
+
+
+@torch.no_grad()
+def _try_a_batch(env: TensorEnv) -> None:
+    """Refuse an environment that cannot take a step in several copies at once."""
+    noise = TensorNoise(0, torch.device("cpu"))
+    actions = Tree(env.action_space, "action")
+    idle = {
+        x.name: torch.zeros(TRIAL_COPIES, *x.shape, dtype=tensor_dtype(x.dtype))
+        for x in actions.leaves
+    }
+    try:
+        state = checked_rows(env.start(TRIAL_COPIES, noise), TRIAL_COPIES)
+        result = env.advance(dict(state), actions.join(idle), noise)
+        obs = env.observe(unpacked(result, state, TRIAL_COPIES)[0], noise)
+    except (RuntimeError, TypeError) as error:
+        raise EnvError(
+            f"The TensorEnv fails on a batch of {TRIAL_COPIES} copies: {error}\nIts functions act "
+            "on all the copies at once. Choose with torch.where and not with `if`, and give "
+            "`noise` a shape, such as (copies,)."
+        ) from error
+    for leaf in Tree(env.observation_space, "obs").leaves:
+        leaf_of(obs, leaf, TRIAL_COPIES)
 
 
 class PureSimulator(Simulator):
@@ -29,6 +72,7 @@ class PureSimulator(Simulator):
     exists_once = False
 
     def __init__(self, env: TensorEnv, copies: int, time_limit: int | None) -> None:
+        _try_a_batch(env)
         self._limit = time_limit or env.max_episode_steps
         super().__init__(env, copies, torch.device("cpu"), env.observation_space, env.action_space)
 
@@ -42,7 +86,7 @@ class PureSimulator(Simulator):
         self.noise = TensorNoise(0, device)
         self._steps = torch.zeros(self.copies, dtype=torch.int64, device=device)
         with torch.no_grad():  # one step shows which tensors it needs
-            first = checked_state(self.source.start(self.copies, self.noise), self.copies)
+            first = checked_rows(self.source.start(self.copies, self.noise), self.copies)
             self._state = {
                 name: x.clone(memory_format=torch.contiguous_format) for name, x in first.items()
             }
@@ -58,7 +102,7 @@ class PureSimulator(Simulator):
             self._state[name].copy_(value)
         return self.source.observe(self._state, self.noise)
 
-    def _step_counters(self) -> tuple[Tensor, int] | None:
+    def _step_counters(self) -> Counters | None:
         return (self._steps, self._limit) if self._limit else None
 
     def _step(self, actions: Any) -> Outcome:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from tolman.core.errors import EnvError
 from tolman.envs.episode_info import SUCCESS_KEY
-from tolman.simulators.base import Outcome, Simulator
+from tolman.simulators.base import Counters, Outcome, Simulator
 from tolman.specs.spaces import Space
 
 SEEDS = 2**31  # that every simulator takes
@@ -34,11 +34,11 @@ def _space_of(observation: Any) -> Space:
     return spaces.Box(-np.inf, np.inf, shape, np.float32)
 
 
-def _counters_of(env: Any) -> tuple[Tensor, int] | None:
+def _counters_of(env: Any) -> Counters | None:
     """The step counters and their limit, under the names that Isaac Lab and rsl_rl give them."""
     steps = getattr(env, "episode_length_buf", None)
     limit = getattr(env, "max_episode_length", None)
-    return (steps, limit) if isinstance(steps, Tensor) and isinstance(limit, int) else None
+    return (steps, limit) if isinstance(steps, Tensor) and limit is not None else None
 
 
 class IsaacLabSimulator(Simulator):
@@ -56,7 +56,7 @@ class IsaacLabSimulator(Simulator):
     def _reset(self, seed: int) -> Any:
         return self.source.reset(seed=seed % SEEDS)[0]
 
-    def _step_counters(self) -> tuple[Tensor, int] | None:
+    def _step_counters(self) -> Counters | None:
         return _counters_of(self.source.unwrapped)
 
     def _step(self, actions: Any) -> Outcome:
@@ -93,13 +93,23 @@ class RslRlSimulator(Simulator):
     def __init__(self, env: Any) -> None:
         bound = getattr(env, "clip_actions", None) or np.inf
         actions = spaces.Box(-bound, bound, (env.num_actions,), np.float32)
-        observations = _space_of(env.get_observations())
+        first = env.get_observations()
+        if isinstance(first, tuple):
+            raise EnvError(
+                "get_observations returns a tuple, as it did before rsl_rl 3. Return only the "
+                "observations, as a tensor or as a dict of tensors by group."
+            )
+        observations = _space_of(first)
         super().__init__(env, env.num_envs, torch.device(env.device), observations, actions)
 
     def _reset(self, seed: int) -> Any:
         env = self.source
         if hasattr(env, "reset"):
             env.reset()
+        elif _counters_of(env) is None:
+            raise EnvError(
+                "The simulator needs a `reset`, or else episode_length_buf and max_episode_length."
+            )
         elif env.episode_length_buf.any():  # so every episode times out in one more step
             env.episode_length_buf[:] = env.max_episode_length
             idle = torch.zeros(self.copies, env.num_actions, device=self._home)
@@ -110,7 +120,7 @@ class RslRlSimulator(Simulator):
                 )
         return env.get_observations()
 
-    def _step_counters(self) -> tuple[Tensor, int] | None:
+    def _step_counters(self) -> Counters | None:
         return _counters_of(self.source)
 
     def _step(self, actions: Any) -> Outcome:

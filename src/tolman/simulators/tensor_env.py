@@ -93,7 +93,7 @@ class TensorEnv(gym.Env[Any, Any], ABC):
         """Start an episode of one copy, as a Gymnasium environment does."""
         super().reset(seed=seed)
         self._noise = TensorNoise(int(self.np_random.integers(2**63)), torch.device("cpu"))
-        self._state = checked_state(self.start(1, self._noise), 1)
+        self._state = checked_rows(self.start(1, self._noise), 1)
         self._steps = 0
         return self._observation(), {}
 
@@ -123,25 +123,27 @@ class TensorEnv(gym.Env[Any, Any], ABC):
         return self.draw({name: tensor[0] for name, tensor in self._state.items()})
 
 
-def checked_state(state: Any, copies: int) -> Tensors:
-    """Return a state as it is, or refuse one that is not a dict of `[copies, ...]` tensors."""
-    if not isinstance(state, Mapping):
-        raise EnvError(f"A TensorEnv's state is a dict of tensors, not a {type(state).__name__}.")
-    for name, value in state.items():
+def checked_rows(given: Any, copies: int, what: str = "state") -> Tensors:
+    """Return a state or an info, or refuse one that is not a dict of `[copies, ...]` tensors."""
+    if not isinstance(given, Mapping):
+        raise EnvError(f"A TensorEnv's {what} is a dict of tensors, not a {type(given).__name__}.")
+    for name, value in given.items():
         if not isinstance(value, Tensor) or value.shape[:1] != (copies,):
-            raise EnvError(f"The state's {name!r} must be a tensor with a row for each copy.")
-    return dict(state)
+            raise EnvError(f"The {what}'s {name!r} must be a tensor with a row for each copy.")
+    return dict(given)
 
 
 def unpacked(result: Any, before: Tensors, copies: int) -> tuple[Tensors, Tensor, Tensor, Tensors]:
     """Check what `advance` has returned, and give its state, rewards, terminations and info."""
     if not isinstance(result, tuple) or len(result) not in (3, 4):
         raise EnvError("`advance` must return state, reward and terminated, and perhaps info.")
-    state = checked_state(result[0], copies)
+    if len(result) == 4 and isinstance(result[3], Tensor):
+        raise EnvError("`advance` returns no `truncated`. Set max_episode_steps instead.")
+    state = checked_rows(result[0], copies)
     for name in before.keys() | state.keys():
         forms = [(x[name].shape, x[name].dtype) if name in x else None for x in (before, state)]
         if forms[0] != forms[1]:
             raise EnvError(f"The state's {name!r} is {forms[0]}, and after `advance` {forms[1]}.")
     reward = checked(result[1], "reward", (copies,))
     terminated = checked(result[2], "terminated", (copies,)).bool()
-    return state, reward, terminated, checked_state(result[3], copies) if result[3:] else {}
+    return state, reward, terminated, checked_rows(result[3], copies, "info") if result[3:] else {}

@@ -16,11 +16,11 @@ GROUPS = ("critic", "privileged_state")  # as Isaac Lab and MuJoCo Playground na
 def select_privileged(tree: Tree, privileged: tuple[str, ...], observe: tuple[str, ...]) -> Arrays:
     """For each leaf, flag the flattened components that `env.privileged` keeps from the policy."""
     observed = select(tree, observe, "env.observe")
+    groups = [(name,) for name in GROUPS] if privileged else []
+    hidden = {x.name: observed[x.name] & (x.path[:1] in groups) for x in tree.leaves}
     if privileged and privileged != AUTO:
-        hidden = select(tree, privileged, "env.privileged")
-    else:
-        groups = [(name,) for name in GROUPS] if privileged else []
-        hidden = {x.name: observed[x.name] & (x.path[:1] in groups) for x in tree.leaves}
+        named = select(tree, privileged, "env.privileged")
+        hidden = {name: flags | named[name] for name, flags in hidden.items()}
     for name, flags in hidden.items():
         if (flags & ~observed[name]).any():
             raise UsageError(f"env.privileged names components of {name} that env.observe omits.")

@@ -122,9 +122,7 @@ def _start(recipe: Recipe, live: Any, hooks: Hooks, trusted: bool) -> TrainingRe
     with _opened(recipe, live, hooks, None, True, trusted) as (session, factory, display, watchdog):
         scoring = scoring_factory(session)
         if not scoring.can_evaluate and recipe.config.eval.every != 0 and not recipe.config.offline:
-            warn(
-                "This environment cannot be played for evaluation, so training returns pick `best`."
-            )
+            warn("This environment cannot be played for evaluation, so training picks `best`.")
         opponents.for_evaluation(session.model, session.env, recipe.config.eval.opponent, trusted)
         begin(session)
         folder = run_folder.claim(place, named=bool(run.out or run.name))

@@ -215,9 +215,13 @@ class Session:
         ranks first, or without a pool the newest weights.
         """
         stage: float = self.curriculum.index + self.env.stage
-        if len(self.env.teams) > 1 and criterion.name == "return":
+        if self.ranks_by_rating(criterion):
             stage = self.pool.metrics()["elo"] if self.pool else self.clock.steps
         return criterion.score(self.progress.recent(), stage)
+
+    def ranks_by_rating(self, criterion: Criterion) -> bool:
+        """Whether the episodes of training are a contest, whose mean return cannot be ranked."""
+        return len(self.env.teams) > 1 and criterion.name == "return"
 
     def follow_warmup(self) -> bool:
         """Let the roles that are warming up act at random, and return whether there are any."""

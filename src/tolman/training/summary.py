@@ -41,6 +41,7 @@ def conclude(trainer: Trainer) -> None:
     """Say what a finished run has done, and warn of what it has not."""
     session = trainer.session
     saver = trainer.saver
+    criterion = saver.criterion
     display = trainer.display
     model = session.model
     config = trainer.config
@@ -49,15 +50,17 @@ def conclude(trainer: Trainer) -> None:
     best = ""
     if saver.best is not None and trainer.data_score is not None:
         best = f"; best {trainer.data_score.name} {saver.best.value:.6g}"
+    elif saver.best is not None and not config.eval.every and session.ranks_by_rating(criterion):
+        best = f"; best elo {saver.best.stage:.0f}" if session.pool else ""
     elif saver.best is not None:
         score = "evaluation" if config.eval.every else "training"
-        best = f"; best {score} {saver.criterion.describe(saver.best)}"
+        best = f"; best {score} {criterion.describe(saver.best)}"
     display.say(
         f"Done: {model.clock.steps:,} steps, {model.updates:,} updates, {seconds:.1f} s{best}"
     )
     if config.algo.learns and not model.updates:
         display.say("Nothing was learned, since the run ended before its first round of learning.")
-    if saver.best is not None and saver.criterion.excess(saver.best):
+    if saver.best is not None and criterion.excess(saver.best):
         warn("No checkpoint has kept to constraint.limit, so `best` is the one that came nearest.")
     if not trainer.in_last_stage:
         stages = session.curriculum.stages

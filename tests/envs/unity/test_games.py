@@ -135,3 +135,9 @@ def test_a_recording_with_images_of_either_order_needs_the_setting():
         main(["train", "bc", "--dataset", str(new), "--steps", "1", "--data.image-order", "chw"])
         == 0
     )
+
+
+def test_a_contest_without_evaluations_ends_with_its_best_rating(capsys):
+    settings = {"explore.pool": 2, "unity.areas": 8, "log.every": 100, "quiet": False}
+    train("ppo", "--scene football", 1500, **SMALL | settings)
+    assert "; best elo 1" in capsys.readouterr().out

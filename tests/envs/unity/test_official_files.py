@@ -191,3 +191,8 @@ def test_a_lesson_ends_by_the_smoothed_mean_of_its_own_episodes():
     parameters = SceneParameters({"level": {"lessons": lessons}}, 100)
     parameters.set_state(state)
     assert play(6) == 2
+
+
+def test_even_checkpoints_divide_the_steps_of_all_the_behaviours():
+    text = "behaviors: {A: {max_steps: 1000}, B: {max_steps: 1000, even_checkpoints: true}}"
+    assert read(text).settings["checkpoint.every_steps"] == 400

@@ -3,9 +3,12 @@ import pytest
 from gymnasium import spaces
 
 import tolman
+from tolman.config.sections import EnvConfig
+from tolman.envs.unity.agent_counter import AgentCounter
 from tolman.envs.unity.agent_router import AgentRouter
 from tolman.envs.unity.group_router import GroupRouter
 from tolman.envs.unity.records import AgentReport
+from tolman.envs.unity.scene_router import Learners, SceneRouter
 from tolman.specs.spec import Spec
 
 ROLES = {"A": "A"}
@@ -60,3 +63,17 @@ def test_a_group_reward_counts_once_however_its_members_take_turns():
 def test_a_group_that_outgrows_its_size_names_the_setting():
     with pytest.raises(tolman.EnvError, match="team-size A=3"):
         GroupRouter(ROLES, {"A": SPEC}, None).route([said(1), said(2), said(3)])
+
+
+@pytest.mark.parametrize("joint", [False, True])
+def test_a_member_that_joins_after_another_draw_plays_on_the_side_of_its_group(joint):
+    counter = AgentCounter()
+    counter.count([said(1), said(2), said(3, group=2)])
+    spec = Spec(SPEC.observation_space, SPEC.action_space)
+    router = SceneRouter({"A": spec}, counter, {}, Learners(joint), EnvConfig(), None)
+    router.route([said(1)], team="0", with_rivals=True)
+    reports = [said(1), said(2), said(3, group=2)]
+    router.route(reports, team="1", with_rivals=True)
+    assert [router.is_opponent(report) for report in reports] == [False, False, True]
+    router.route([said(1, end="end"), said(2, end="end"), said(1)], team="1", with_rivals=True)
+    assert router.is_opponent(said(1))

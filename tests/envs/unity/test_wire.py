@@ -9,6 +9,7 @@ from PIL import Image
 import tolman
 from tolman.envs.unity import messages, side_channels
 from tolman.envs.unity.builds import find_executable, split_arguments
+from tolman.envs.unity.custom_channel import encode
 from tolman.envs.unity.messages import MalformedError
 from tolman.envs.unity.parameters import SceneParameters
 from tolman.envs.unity.sensors import ImageOrder, Sensor
@@ -102,3 +103,8 @@ def test_the_whole_version_decides_the_order_of_an_images_floats(package, first_
     floats = {"data": np.arange(6, dtype="<f4").tobytes()}
     obs = messages.new("Observation", shape=[2, 1, 3], properties=[1, 2, 2], floats=floats)
     assert Sensor.of(obs, ImageOrder.of_package(package)).read(obs)[0, 0].tolist() == first_pixel
+
+
+def test_numpys_scalars_are_sent_as_pythons_are():
+    numbers = np.float32(0.5), np.int64(3), np.bool_(True), np.float32([1, 2])
+    assert encode(*numbers) == encode(0.5, 3, True, [1.0, 2.0])

@@ -87,7 +87,7 @@ def _behaviours(file: Section) -> Settings:
         # What it leaves out has been named with each behaviour that takes it over.
         general = Section(defaults, "default_settings", [] if trainers else file.left_out)
         settings = trainer.learning_settings(general)
-        trainer.run_settings(general)
+        trainer.run_settings(general, trainer.max_steps(general))
         general.finish()
         trainers = trainers or {"": general}
     by_role = {name: own for name, own in learning.items() if own != settings}
@@ -96,12 +96,10 @@ def _behaviours(file: Section) -> Settings:
 
 def _shared(trainers: list[Section]) -> Settings:
     """The settings of the whole run, each from the first behaviour that has a value for it."""
-    steps = 0
+    steps = sum(map(trainer.max_steps, trainers))
     chosen: dict[str, Settings] = {}
     for section in trainers:
-        own_steps, own = trainer.run_settings(section)
-        steps += own_steps
-        for key, values in own.items():
+        for key, values in trainer.run_settings(section, steps).items():
             chosen[key] = chosen.get(key) or values
             if values != chosen[key] and section.has(key):
                 section.left_out.append(f"{section.path(key)} (a run has one)")

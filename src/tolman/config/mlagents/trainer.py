@@ -166,16 +166,20 @@ def _cloning(given: Section) -> Settings:
     }
 
 
-def run_settings(trainer: Section) -> tuple[int, dict[str, Settings]]:
-    """A behaviour's `max_steps`, and by their keys those that hold for a whole run in Tolman."""
-    steps = trainer.get("max_steps", Count, 500_000)
+def max_steps(trainer: Section) -> int:
+    """The steps that a behaviour adds to the run."""
+    return trainer.get("max_steps", Count, 500_000)
+
+
+def run_settings(trainer: Section, steps: int) -> dict[str, Settings]:
+    """By their keys, the settings of a behaviour that hold for a whole run of `steps` in Tolman."""
     keep = trainer.get("keep_checkpoints", Whole, 5)
     interval = trainer.get("checkpoint_interval", Whole, 500_000)
-    if trainer.get("even_checkpoints", bool, False):
-        interval = steps // max(keep, 1)
+    is_even = trainer.get("even_checkpoints", bool, False)
     settings: dict[str, Settings] = {
         "summary_freq": {"log.every": trainer.get("summary_freq", Count, 50_000)},
         "checkpoint_interval": {"checkpoint.every_steps": interval},
+        "even_checkpoints": {"checkpoint.every_steps": steps // max(keep, 1)} if is_even else {},
         "keep_checkpoints": {"checkpoint.keep": keep},
         "self_play": {},
     }
@@ -189,4 +193,4 @@ def run_settings(trainer: Section) -> tuple[int, dict[str, Settings]]:
             "explore.pool_swap": given.get("swap_steps", Count, 2000),
             "explore.pool_share": 1 - given.get("play_against_latest_model_ratio", Fraction, 0.5),
         }
-    return steps, settings
+    return settings

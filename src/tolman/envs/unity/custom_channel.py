@@ -15,7 +15,8 @@ Value = bool | int | float | str | bytes | Sequence[float]
 def encode(*values: Value) -> bytes:
     """Write values as the `IncomingMessage` of ML-Agents reads them."""
     parts = []
-    for value in values:
+    for given in values:
+        value = given.tolist() if hasattr(given, "tolist") else given  # of NumPy or PyTorch
         if isinstance(value, bytes):
             parts.append(value)
         elif isinstance(value, bool):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tolman.specs.spaces import Arrays
 
 Who = tuple[int, int]  # the player's number, and the agent's id in it
+Group = tuple[int, str, int]  # the player's number, the team, and the group's id or 0
 
 
 @dataclass(slots=True)
@@ -15,7 +16,7 @@ class AgentReport:
 
     who: Who
     behaviour: str
-    group: tuple[int, str, int]  # the player, the team, and the group's id or 0
+    group: Group
     done: bool
     truncated: bool
     reward: float  # since this agent's previous record, as is `group_reward`
@@ -28,6 +29,11 @@ class AgentReport:
     def team(self) -> str:
         """The agent's team id."""
         return self.group[1]
+
+    @property
+    def is_in_group(self) -> bool:
+        """Whether the agent belongs to a `SimpleMultiAgentGroup`."""
+        return self.group[2] != 0
 
 
 def game_result(last: AgentReport, score: float) -> dict[str, float]:

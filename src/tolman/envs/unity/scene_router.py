@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tolman.config.sections import EnvConfig
 from tolman.envs.base import Step, rival
 from tolman.envs.unity.agent_counter import AgentCounter
 from tolman.envs.unity.agent_router import AgentRouter
 from tolman.envs.unity.group_router import GroupRouter
-from tolman.envs.unity.records import AgentReport, Who
+from tolman.envs.unity.records import AgentReport, Group, Who
 from tolman.specs.agent_groups import ONE_TEAM
 from tolman.specs.spaces import Array
 from tolman.specs.spec import AGENT, Spec
@@ -32,10 +33,19 @@ class Learners:
     apart: Mapping[str, bool] = dataclasses.field(default_factory=dict)
 
 
+class _Seat(NamedTuple):
+    """The side on which an agent plays its episode, and the group that it began that in."""
+
+    opposed: bool  # whether an opponent takes part in its episode
+    is_opponent: bool
+    group: Group
+
+
 class SceneRouter:
     """Makes a role of each behaviour, and turns the agents' reports into those roles' steps.
 
     An agent plays for the learner or for the opponent from the start of its episode to the end.
+    One that joins a group whose game is in progress plays on the side of that group.
 
     Attributes:
         roles: The role of each behaviour.
@@ -78,7 +88,7 @@ class SceneRouter:
         self._add_router(together, learners.joint)
         for name in specs.keys() & learners.apart.keys():
             self._add_router([name], learners.apart[name])
-        self._seats: dict[Who, tuple[bool, bool]] = {}  # whether it is opposed, and an opponent
+        self._seats: dict[Who, _Seat] = {}
 
     def _add_router(self, names: Collection[str], joint: bool) -> None:
         roles = {name: self.roles[name] for name in names}
@@ -97,13 +107,13 @@ class SceneRouter:
     def place(self, report: AgentReport) -> tuple[str, tuple[int, ...]]:
         """The role of an agent that is deciding, and its stream followed by any slot."""
         role = self.roles[report.behaviour]
-        if self._seats[report.who][1]:
+        if self._seats[report.who].is_opponent:
             return rival(role), self._rivals.place(report)
         return role, self._routers[report.behaviour].place(report)
 
     def is_opponent(self, report: AgentReport) -> bool:
         """Whether the opponent controls this agent in its present episode."""
-        return self._seats.get(report.who, (False, False))[1]
+        return report.who in self._seats and self._seats[report.who].is_opponent
 
     def forget(self) -> dict[str, Array]:
         """Drop every episode in progress, and return their streams by role."""
@@ -119,15 +129,21 @@ class SceneRouter:
         """
         shares: dict[Router, list[AgentReport]] = {x: [] for x in self._all(with_rivals)}
         for report in sorted(reports, key=lambda report: not report.done):
-            seat = team is not None, team not in (None, report.team)
-            if report.done:
-                report.opposed, is_opponent = self._seats.pop(report.who, seat)
-            else:
-                report.opposed, is_opponent = self._seats.setdefault(report.who, seat)
+            seat = self._seats.pop(report.who, None) or self._new_seat(report, team)
+            if not report.done:
+                self._seats[report.who] = seat
+            report.opposed = seat.opposed
             if not self.specs[self.roles[report.behaviour]].masked:
                 report.obs.pop("mask", None)
-            shares[self._rivals if is_opponent else self._routers[report.behaviour]].append(report)
+            router = self._rivals if seat.is_opponent else self._routers[report.behaviour]
+            shares[router].append(report)
         return {role: x for router, own in shares.items() for role, x in router.route(own).items()}
+
+    def _new_seat(self, report: AgentReport, team: str | None) -> _Seat:
+        drawn = _Seat(team is not None, team not in (None, report.team), report.group)
+        if not report.is_in_group:
+            return drawn
+        return next((seat for seat in self._seats.values() if seat.group == report.group), drawn)
 
     def counts(self, role: str) -> bool:
         """Whether a role's steps and episodes are counted and scored by themselves."""

@@ -53,7 +53,7 @@ def adapter_of(env: Any) -> str | None:
         return BRAX
     elif _has(env, "default_params", "reset", "step"):
         return GYMNAX
-    if _has(env, "get_observations", "num_actions", "num_envs", "episode_length_buf"):
+    if _has(env, "get_observations", "num_actions", "num_envs"):
         return "stateful:RslRlSimulator"
     core = getattr(env, "unwrapped", None)
     if not _has(core, "num_envs", "device", "single_action_space"):
