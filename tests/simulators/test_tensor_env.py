@@ -297,7 +297,7 @@ def test_tensors_of_the_class_and_inside_containers_move_with_the_environment():
 
 @pytest.mark.parametrize(("target", "falls"), [(1e-7, True), (1, False)])
 def test_an_adaptive_rate_follows_the_kl_target(target, falls):
-    settings = {"algo.adaptive_lr": True, "algo.kl_target": target, "envs": 4, "steps": 512}
+    settings = {"algo.adaptive_lr": True, "algo.kl_target": target, "algo.lr_schedule": "constant"}
     train("run", "ppo", PENDULUM, settings)
     factor = metrics("run")[-1]["lr_factor"]
     assert factor < 1 if falls else factor > 1
