@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -39,6 +41,16 @@ def test_gradients_and_views_of_one_buffer_are_traced():
     replay(recorded)
     assert len(recorded.written) == 1
     assert flat.tolist() == [0, -0.5, 1, -1.5, 2, -2.5, 6, -7]
+
+
+def test_a_replay_is_right_when_a_kernel_gives_its_result_in_another_layout():
+    x = torch.arange(6.0).view(2, 3)
+    row = torch.zeros(3)
+    recorded = trace(lambda: row.copy_(x.neg()[1]))
+    by_columns = dataclasses.replace(recorded.calls[0], operation=lambda x: -x.T.contiguous().T)
+    assert by_columns.operation(x).stride() == (1, 2)
+    replay(dataclasses.replace(recorded, calls=[by_columns, *recorded.calls[1:]]))
+    assert row.tolist() == [-3, -4, -5]
 
 
 IMPURE = {

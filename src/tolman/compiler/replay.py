@@ -5,7 +5,6 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from tolman.compiler.errors import TraceError
 from tolman.compiler.trace import Trace
 from tolman.compiler.views import Buffer, View, leaves, mapped, storage_bytes
 
@@ -31,10 +30,13 @@ def replay(trace: Trace) -> None:
             *mapped(call.args, View, tensor), **mapped(call.kwargs, View, tensor)
         )
         for view, result in zip(leaves(call.results, View), leaves(results, Tensor), strict=True):
-            if view in call.created:
-                if not _same_layout(result, view):
-                    raise TraceError(f"{call.operation} does not keep to one memory layout")
+            if view not in call.created:
+                continue
+            if _same_layout(result, view):
                 temporaries[view.buffer] = storage_bytes(result)
+            else:  # a kernel may choose another layout, as cuDNN does for float64
+                memory = result.new_empty(view.buffer.size, dtype=torch.uint8)
+                view.tensor(temporaries.setdefault(view.buffer, memory)).copy_(result)
         for view in call.inputs + call.created:
             if last_use[view.buffer] is call:
                 temporaries.pop(view.buffer, None)

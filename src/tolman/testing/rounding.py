@@ -43,7 +43,8 @@ def exact_outputs(trace: Trace) -> list[Tensor]:
             memory = view.buffer.memory
             if memory is not None:
                 memory = memory.view(view.dtype).to(dtype, copy=True).view(torch.uint8)
-            copies[view.buffer] = Buffer(view.buffer.size, memory)
+            size = view.buffer.size // view.dtype.itemsize * dtype.itemsize
+            copies[view.buffer] = Buffer(size, memory)
         return view._replace(buffer=copies[view.buffer], dtype=dtype)
 
     def change(tree: Any) -> Any:
