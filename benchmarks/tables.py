@@ -110,6 +110,18 @@ def whole_process() -> str:
     return table("Workload|Steps|Tolman|Stable-Baselines3|Ratio", rows)
 
 
+def gpu() -> str:
+    rows = [
+        [
+            name,
+            *(f"{x[mode]:,.0f}" for mode in ("graphs", "eager", "processor")),
+            f"**{x['graphs'] / x['processor']:.1f}x**",
+        ]
+        for name, x in load("gpu/*").items()
+    ]
+    return table("Workload|CUDA graphs|CUDA, eager|Processor, compiled|Graphs over processor", rows)
+
+
 def beside_peers() -> str:
     rows = []
     for name, found in load("simulators/*").items():
@@ -414,7 +426,7 @@ def steps_to_swing_up() -> str:
 
 SECTIONS: dict[str, Callable[[], str]] = {
     **{group: functools.partial(scores, group) for group in GROUPS},
-    **{x.__name__: x for x in (speed, whole_process, compiling, beside_peers, flown_in_c)},
+    **{x.__name__: x for x in (speed, whole_process, gpu, compiling, beside_peers, flown_in_c)},
     "steadiness": steadiness,
     "routes": routes,
     "graph_sizes": graph_sizes,
