@@ -40,7 +40,9 @@ from tolman.training.evaluations import Evaluations, scoring_factory
 from tolman.training.growth import Outgrown, outgrowing, with_room
 from tolman.training.hooks import Hooks
 from tolman.training.preflight import check_cost, check_stages
+from tolman.training.reporter import Reporter
 from tolman.training.saver import CheckpointSaver, Resumed
+from tolman.training.scorer import Scorer
 from tolman.training.session import Session
 from tolman.training.trainer import Trainer
 
@@ -154,7 +156,7 @@ def start_trained(
             with open_trainer(
                 session, scoring, saver, folder, Resumed(), display, hooks
             ) as trainer:
-                with closing(trainer.evaluations):
+                with closing(trainer.scorer.evaluations):
                     trainer.finish()
                 trainer.save()
             shutil.copytree(storage.find_checkpoints(folder, "best")[0], kept)
@@ -285,9 +287,10 @@ def open_trainer(
             logs.mirrors.append(stack.enter_context(closing(mirror)))
         if resumed.callbacks is not None:
             hooks.set_state(resumed.callbacks)
-        evaluations = Evaluations(session, scoring, folder)
+        scorer = Scorer(session, Evaluations(session, scoring, folder), saver.criterion)
+        reporter = Reporter(session, logs, display, hooks)
         run = hooks.new_run(session, folder)
-        trainer = Trainer(session, evaluations, run, saver, logs, display, hooks)
+        trainer = Trainer(session, scorer, run, saver, reporter, hooks)
         if config.data.save:
             data_saver = DataSaver(session, factory, folder / DATASET, resumed)
             trainer.data_saver = stack.enter_context(closing(data_saver))

@@ -48,8 +48,8 @@ def conclude(trainer: Trainer) -> None:
     folder = trainer.run.folder
     seconds = session.progress.seconds
     best = ""
-    if saver.best is not None and trainer.data_score is not None:
-        best = f"; best {trainer.data_score.name} {saver.best.value:.6g}"
+    if saver.best is not None and trainer.scorer.data_score is not None:
+        best = f"; best {trainer.scorer.data_score.name} {saver.best.value:.6g}"
     elif saver.best is not None and not config.eval.every and session.ranks_by_rating(criterion):
         best = f"; best elo {saver.best.stage:.0f}" if session.pool else ""
     elif saver.best is not None:

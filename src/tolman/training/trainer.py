@@ -11,25 +11,19 @@ from typing import Any
 
 from tolman.assembly import weights
 from tolman.core.errors import EnvError, Interrupted, quoted, shown, warn
-from tolman.core.seeds import derive_seed
-from tolman.envs.factory import MAX_EPISODE_STEPS
 from tolman.envs.watchdog import Watchdog
-from tolman.evaluation.budget import EvaluationBudget
 from tolman.evaluation.criterion import Score
-from tolman.logs.writer import LogWriter
 from tolman.runtime import devices
 from tolman.training import signals
 from tolman.training.callbacks import Run
 from tolman.training.data_saver import DataSaver
-from tolman.training.data_score import DataScore
-from tolman.training.display import ProgressDisplay
-from tolman.training.evaluations import Evaluations
 from tolman.training.hooks import Hooks
+from tolman.training.reporter import Reporter
 from tolman.training.saver import CheckpointSaver
+from tolman.training.scorer import Scorer
 from tolman.training.session import Session
 
 REFRESH_SECONDS = 0.25  # between display refreshes, time-limit checks and log flushes
-MIN_SCORED_EPISODES = 10  # of training, before their mean can meet target_score
 OVERTIME_SECONDS = 10.0  # past max_seconds, or a fifth of it if that is more, for a last evaluation
 
 
@@ -43,20 +37,19 @@ class Trainer:
     def __init__(
         self,
         session: Session,
-        evaluations: Evaluations,
+        scorer: Scorer,
         run: Run,
         saver: CheckpointSaver,
-        logs: LogWriter,
-        display: ProgressDisplay,
+        reporter: Reporter,
         hooks: Hooks,
     ) -> None:
         self.session = session
         self.factory = session.factory
-        self.evaluations = evaluations
+        self.scorer = scorer
         self.run = run
         self.saver = saver
-        self.logs = logs
-        self.display = display
+        self.reporter = reporter
+        self.display = reporter.display
         self.hooks = hooks
         self.callbacks = list(hooks.callbacks.values())
         self.config = session.config
@@ -64,11 +57,6 @@ class Trainer:
         self.progress = session.progress
         self.curriculum = session.curriculum
         self.in_last_stage = self.curriculum.is_in_last_stage
-        self.score_every = self.config.eval_every or max(self.config.run.steps // 20, 1000)
-        self.data_score: DataScore | None = None
-        if self.config.offline and self.config.env.id is None:
-            self.data_score = DataScore(session)
-            self.score_every = self.data_score.every
         self.episodes = session.source.episodes
         self.warming_up = True
         self.learners = list(session.learners.values())
@@ -82,9 +70,6 @@ class Trainer:
         self._was_lent = False  # whether a callback has played in training's environment
         self._has_checkpoint = saver.has_checkpoint
         self.started = self.saved_at = self.refresh_at = time.monotonic()
-        self.origin = self.started - self.progress.seconds
-        self.pace = [(self.started, self.clock.steps)]  # at the last few refreshes, for the speed
-        self.logged = (self.started, self.clock.steps)
 
     def train(self, watchdog: Watchdog) -> None:
         """Learn until the run is over, and save it."""
@@ -92,7 +77,7 @@ class Trainer:
         watchdog.times_constructors = True
         watchdog.rescue = self._save_after_fault
         showing = self.display.showing(self.clock.steps, self.config.run.steps)
-        with signals.deferred(self._interrupt), closing(self.evaluations), showing:
+        with signals.deferred(self._interrupt), closing(self.scorer.evaluations), showing:
             self._loop()
         self.raise_failure()
         if self.interrupted:
@@ -140,13 +125,13 @@ class Trainer:
         checkpoint = config.checkpoint
         if (
             self.callbacks
-            or self._score_is_due()
+            or self.scorer.is_due()
             or config.run.max_episodes
             or checkpoint.every_updates
             or checkpoint.every_episodes
         ):
             return steps + 1
-        periods = (config.log_every, self.score_every, checkpoint.every_steps)
+        periods = (config.log_every, self.scorer.every, checkpoint.every_steps)
         return min(config.run.steps, *((steps // every + 1) * every for every in periods if every))
 
     def _advance(self, until: int) -> None:
@@ -213,10 +198,6 @@ class Trainer:
                 break
         self._was_lent |= self.factory.loans != loans
 
-    def _seconds(self) -> float:
-        self.progress.seconds = time.monotonic() - self.origin
-        return self.progress.seconds
-
     def _count_episodes(self) -> None:
         for algorithm in self.session.algorithms.values():
             algorithm.after_episodes(self.episodes)
@@ -227,7 +208,7 @@ class Trainer:
             if not self.in_last_stage:
                 self.curriculum.observe(episode)
             self.progress.remember(episode)
-            self.logs.episode(self.clock.steps, self.clock.episodes, self._seconds(), episode)
+            self.reporter.write_episode(episode)
             self._notify("on_episode", episode)
         self.episodes.clear()
 
@@ -255,7 +236,7 @@ class Trainer:
         progress = self.progress
         if progress.due("log", clock.steps, config.log_every):
             self._log()
-        new_best = self._score_is_due() and self._score_within_budget()
+        new_best = self.scorer.is_due() and self._score_within_budget()
         now = time.monotonic()
         checkpoint = config.checkpoint
         if now >= self.refresh_at:
@@ -274,71 +255,29 @@ class Trainer:
 
     def finish(self) -> None:
         """Log and score the run as it ends."""
-        if self.progress.marks.get("log") != self.clock.steps:
+        if not self.reporter.has_logged_this_step:
             self._log()
         if self.progress.marks.get("score") != self.clock.steps:
             if self.config.eval.every:
                 self._save_provisionally()
             self._score()
-        if self.hooks.has_logged:  # by a hook that came after the last row
-            self.logs.metrics({"step": self.clock.steps} | self.hooks.take_logged())
+        self.reporter.write_late_values()
 
     def _refresh_display(self) -> None:
-        now = time.monotonic()
-        steps = self.clock.steps
-        self.refresh_at = now + REFRESH_SECONDS
-        self.pace = [*self.pace[-40:], (now, steps)]
-        speed = (steps - self.pace[0][1]) / max(now - self.pace[0][0], 1e-9)
-        best = None if self.saver.best is None else self.saver.best.value
-        self.display.progress(steps, speed, self.progress.recent().get("return"), best)
-        self.logs.flush()
+        self.refresh_at = time.monotonic() + REFRESH_SECONDS
+        self.reporter.refresh(self.saver.best)
 
     def _log(self) -> None:
-        clock = self.clock
-        now = time.monotonic()
-        speed = (clock.steps - self.logged[1]) / max(now - self.logged[0], 1e-9)
-        self.logged = (now, clock.steps)
-        self.progress.marks["log"] = clock.steps
-        row: dict[str, float] = {
-            "step": clock.steps,
-            "updates": self.run.updates,
-            "episodes": clock.episodes,
-            "frames": self.progress.frames,
-        }
-        row |= {"seconds": round(self._seconds(), 4), "steps_per_second": round(speed, 1)}
-        row |= self.progress.recent() | clock.scheduled() | self.session.take_metrics()
-        is_last = clock.steps >= self.config.run.steps
-        if self.data_score is not None and (self._score_is_due() or is_last):
-            row |= self.data_score.measure()[1]
-        for name, value in self.hooks.take_logged().items():
-            row[f"callback.{name}" if name in row else name] = value
-        self.logs.metrics(row)
-        self.display.detail("  ".join(f"{name} {value:.6g}" for name, value in row.items()))
-        if not all(map(math.isfinite, row.values())):
-            weights.state_dict(self.session.model)
-        self._notify("on_metrics", row)
-
-    def _score_is_due(self) -> bool:
-        steps = self.clock.steps
-        every = self.score_every
-        return self.progress.due("score", steps, every) and self.progress.due("skip", steps, every)
-
-    def _waits_for_episodes(self) -> bool:
-        """Return whether an evaluation in training's own environment waits for episodes to end."""
-        last = max(self.progress.marks.get(name, 0) for name in ("score", "skip"))
-        since_due = self.clock.steps - (last // self.score_every + 1) * self.score_every
-        oldest = self.session.local_source.longest_episode()
-        endless = oldest >= (self.config.eval.max_steps or MAX_EPISODE_STEPS)
-        return oldest * self.session.env.streams > since_due and not endless
+        self._notify("on_metrics", self.reporter.write_metrics(self.scorer.data_metrics()))
 
     def _score_within_budget(self) -> bool:
         """Call `_score` and return its result, unless this evaluation has to wait or is skipped."""
         self._save_provisionally()
-        budget = EvaluationBudget(self.session.model, self.progress.marks)
+        budget = self.scorer.budget()
         if not budget.allows_another():
             self.progress.marks["skip"] = self.clock.steps
             return False
-        if self.failure is not None or (self.evaluations.shares_env and self._waits_for_episodes()):
+        if self.failure is not None or self.scorer.waits_for_episodes():
             return False
         new_best = self._score(budget.spend)
         if self._set_aside:
@@ -352,44 +291,32 @@ class Trainer:
             self._write_checkpoint(with_env=True, provisional=True)
 
     def _score(self, count_steps: Callable[[int], None] = lambda steps: None) -> bool:
-        """Score by evaluation, data or recent training. Returns whether it is a new best."""
-        config = self.config
+        """Score the present weights, and return whether they are the new best."""
         steps = self.clock.steps
-        criterion = self.saver.criterion
-        evaluation = None
-        if config.eval.every:
-            seed = derive_seed(config.run.seed, "evaluation", steps)
-            if self.evaluations.shares_env:
-                self._take_env_back()
-                self._set_aside = {"env": self.session.local_source.detached_snapshot()}
-            evaluation = self.evaluations.play(seed, self._cut_if_stopped)
-            self.logs.evaluation(steps, self.run.updates, self._seconds(), evaluation.as_dict())
+        if self.scorer.evaluations.shares_env:
+            self._take_env_back()
+            self._set_aside = {"env": self.session.local_source.detached_snapshot()}
+        measured = self.scorer.measure(self._cut_if_stopped)
+        evaluation = measured.evaluation
+        if evaluation is not None:
+            self.reporter.write_evaluation(evaluation)
             count_steps(sum(evaluation.lengths))
-            score = criterion.score(evaluation.means())
-            is_reliable = True
-            self.display.detail(f"Evaluation at step {steps:,}: {evaluation.mean_return:.6g}")
-            if score is None:
-                self.session.runtime.warn(
-                    f"An evaluation has no score, as its episodes' `info` lacks {criterion.needs}."
-                )
-        elif self.data_score is not None:
-            value, metrics = self.data_score.measure()
-            if metrics and self.progress.marks.get("log") != steps:
-                self._log()
-            score = None if value is None or math.isnan(value) else Score(value)
-            is_reliable = False
-        else:
-            score = self.session.training_score(criterion)
-            is_reliable = len(self.progress.returns) >= MIN_SCORED_EPISODES and self.in_last_stage
+        elif self.scorer.data_metrics() and not self.reporter.has_logged_this_step:
+            self._log()
         self.progress.marks["score"] = steps
-        new_best = self.saver.offer_best(score)
-        target = config.run.target_score
-        if target is not None and score and is_reliable and criterion.reaches(score, target):
-            self.display.say(f"Reached the target score: {score.value:.6g} at step {steps:,}.")
-            self.run.stop()
+        new_best = self.saver.offer_best(measured.score)
+        if measured.is_reliable and measured.score is not None:
+            self._stop_at_target(measured.score)
         if evaluation is not None:
             self._notify("on_evaluation", evaluation)
         return new_best
+
+    def _stop_at_target(self, score: Score) -> None:
+        target = self.config.run.target_score
+        if target is not None and self.saver.criterion.reaches(score, target):
+            steps = self.clock.steps
+            self.display.say(f"Reached the target score: {score.value:.6g} at step {steps:,}.")
+            self.run.stop()
 
     def _cut_if_stopped(self) -> None:
         if self.interrupted:
@@ -402,7 +329,7 @@ class Trainer:
             raise _EvaluationCut
 
     def _write_checkpoint(self, with_env: bool, provisional: bool = False) -> Path:
-        self._seconds()
+        self.reporter.seconds()
         try:
             self.hooks.collect_states()
         except Exception as error:  # as with a hook, the run is saved before it is raised
@@ -413,7 +340,7 @@ class Trainer:
             extras |= self._set_aside or {"env": self.session.source.snapshot()}
         if self.data_saver is not None:
             extras["recording"] = self.data_saver.checkpoint()
-        folder = self.saver.save(self.logs.lengths(), extras, provisional)
+        folder = self.saver.save(self.reporter.logs.lengths(), extras, provisional)
         self._has_checkpoint = True
         return folder
 
