@@ -1,5 +1,6 @@
 """Games whose solution under uniform exploration is known for each method."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -69,7 +70,12 @@ def test_vdn_is_the_sum():
 
 
 @pytest.mark.parametrize(
-    "build", [lambda: mixers.Monotonic(3, 7, 8), lambda: mixers.Attention([5], 7, 8)]
+    "build",
+    [
+        lambda: mixers.Monotonic(3, 7, 8, False),
+        lambda: mixers.Monotonic(3, 7, 8, True),
+        lambda: mixers.Attention([5], 7, 8),
+    ],
 )
 def test_qmix_and_qatten_rise_with_every_agents_value_in_every_state(build):
     scene = random_scene()
@@ -79,9 +85,22 @@ def test_qmix_and_qatten_rise_with_every_agents_value_in_every_state(build):
 
 
 @torch.no_grad()
+@pytest.mark.parametrize("norm", [True, False])
+def test_only_a_normalised_mixer_keeps_its_values_bounded_in_states_far_from_any_seen(norm):
+    near = random_scene()
+    far = dataclasses.replace(near, state=1000 * near.state)
+    q = torch.randn(200, 3)
+    monotonic = mixers.Monotonic(3, 7, 8, norm)
+    duplex = mixers.Duplex(3, 7, 6, 8, heads=4, layers=1, norm=norm)
+    for mix in (monotonic, lambda q, scene: duplex(q, q + 1, scene, torch.ones(200, 6))):
+        growth = mix(q, far).abs().max() / mix(q, near).abs().max()
+        assert growth < 2 if norm else growth > 100
+
+
+@torch.no_grad()
 def test_the_best_joint_action_of_qplex_is_each_agents_own_best():
     scene = random_scene(agents=2)
-    mixer = mixers.Duplex(2, 6, 6, 8, heads=4, layers=2)
+    mixer = mixers.Duplex(2, 6, 6, 8, heads=4, layers=2, norm=True)
     scores = torch.randn(200, 2, 3)
     totals = []
     for pair in itertools.product(range(3), repeat=2):

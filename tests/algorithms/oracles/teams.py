@@ -63,9 +63,10 @@ def qmix(case):
             case, copy, moment, "first", "first_bias", "second", "second_bias"
         )
         mixed = second_bias[0]
+        share = 1 / WIDTH if case.config.mixer_norm else 1  # the manual's departure
         for unit in range(WIDTH):
             x = first_bias[unit] + sum(abs(_part(first, AGENTS.index(i))[unit]) * q[i] for i in q)
-            mixed += abs(second[unit]) * (x if x > 0 else math.expm1(x))
+            mixed += share * abs(second[unit]) * (x if x > 0 else math.expm1(x))
         return mixed
 
     return _double_q(case, total)

@@ -6,7 +6,7 @@ Departure: the online networks choose the actions that the targets value, as in 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ from tolman.algorithms.multi_agent.agent_q import AgentQ, FactorisedConfig
 from tolman.algorithms.multi_agent.team import Q_DEFAULTS, TeamAlgorithm
 from tolman.algorithms.multi_agent.team_features import TeamFeatures
 from tolman.buffers.batch import Batch
+from tolman.config.schema import Needs
 from tolman.config.task_size import TaskSize
 from tolman.runtime.noise import Noise
 
@@ -27,6 +28,8 @@ class MixedQConfig(FactorisedConfig):
 
     mixer: Literal["monotonic", "sum", "attention"] = "monotonic"
     """How the agents' Q values make the team's: monotonic (QMIX), sum (VDN), attention (Qatten)."""
+    mixer_norm: Annotated[bool, Needs("mixer", ("monotonic",))] = True
+    """Normalise the layers of the mixer that read the state, unlike the paper."""
 
     def task_defaults(self, task: TaskSize) -> dict[str, Any]:
         """Q-learning's sizes and rates, and five-step targets where TD(lambda) is not asked for.
@@ -60,7 +63,7 @@ class MixedQ(TeamAlgorithm[MixedQConfig]):
         if self.config.mixer == "attention":
             return mixers.Attention([x.torso.size for x in self.members.values()], state, hidden)
         if self.config.mixer == "monotonic":
-            return mixers.Monotonic(len(self.owns), state, hidden)
+            return mixers.Monotonic(len(self.owns), state, hidden, self.config.mixer_norm)
         return mixers.Sum()
 
     def update(self, batch: Batch, noise: Noise) -> None:

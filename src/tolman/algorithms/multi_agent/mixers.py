@@ -16,9 +16,12 @@ EMBEDDING = 32
 HEADS = 4
 
 
-def small(inputs: int, outputs: int, hidden: int) -> MLP:
-    """Build an MLP with one hidden layer of width `hidden`, whatever the run's `net` settings."""
-    return MLP(inputs, outputs, NetConfig(hidden=(hidden,)))
+def small(inputs: int, outputs: int, hidden: int, norm: bool = False) -> MLP:
+    """Build an MLP with one hidden layer of width `hidden`, whatever the run's `net` settings.
+
+    With `norm`, that layer is normalised, so its outputs are bounded however large its input is.
+    """
+    return MLP(inputs, outputs, NetConfig(hidden=(hidden,), layer_norm=norm))
 
 
 class Sum(nn.Module):
@@ -30,21 +33,30 @@ class Sum(nn.Module):
 
 
 class Monotonic(nn.Module):
-    """QMIX: two layers whose weights the state sets. Rashid et al. 2018, arXiv:1803.11485."""
+    """QMIX: two layers whose weights the state sets. Rashid et al. 2018, arXiv:1803.11485.
 
-    def __init__(self, agents: int, state: int, hidden: int) -> None:
+    The paper's mixer values a state more the further it lies from those it knows, and targets that
+    bootstrap from such states grow without limit. With `norm`, all that the state sets is bounded,
+    and the hidden units are averaged.
+    """
+
+    def __init__(self, agents: int, state: int, hidden: int, norm: bool) -> None:
         super().__init__()
-        self.first = small(state, agents * EMBEDDING, hidden)
-        self.first_bias = Dense(state, EMBEDDING, "default")
-        self.second = small(state, EMBEDDING, hidden)
-        self.second_bias = small(state, 1, hidden)
+        self.first = small(state, agents * EMBEDDING, hidden, norm)
+        self.first_bias: nn.Module = (
+            small(state, EMBEDDING, hidden, norm) if norm else Dense(state, EMBEDDING, "default")
+        )
+        self.second = small(state, EMBEDDING, hidden, norm)
+        self.second_bias = small(state, 1, hidden, norm)
+        self.scale = 1 / EMBEDDING if norm else 1.0
 
     def forward(self, q: Tensor, team_features: TeamFeatures) -> Tensor:
         """Pass the agents' Q values through two layers with non-negative weights."""
         state = team_features.state
         weights = self.first(state).abs().unflatten(-1, (-1, EMBEDDING))
         hidden = nn.functional.elu((q.unsqueeze(-1) * weights).sum(-2) + self.first_bias(state))
-        return (hidden * self.second(state).abs()).sum(-1) + self.second_bias(state).squeeze(-1)
+        mixed = self.scale * (hidden * self.second(state).abs()).sum(-1)
+        return mixed + self.second_bias(state).squeeze(-1)
 
 
 class Attention(nn.Module):
@@ -78,13 +90,13 @@ class Duplex(nn.Module):
     """
 
     def __init__(
-        self, agents: int, state: int, joint: int, hidden: int, heads: int, layers: int
+        self, agents: int, state: int, joint: int, hidden: int, heads: int, layers: int, norm: bool
     ) -> None:
         super().__init__()
-        self.weights = small(state, agents, hidden)
-        self.biases = small(state, agents, hidden)
+        self.weights = small(state, agents, hidden, norm)
+        self.biases = small(state, agents, hidden, norm)
         self.heads = heads
-        net = NetConfig(hidden=(hidden,) * layers)
+        net = NetConfig(hidden=(hidden,) * layers, layer_norm=norm)
         self.by_action = MLP(state + joint, agents * heads, net)
         self.by_state = MLP(state, agents * heads, net)
         self.by_head = MLP(state, heads, net)

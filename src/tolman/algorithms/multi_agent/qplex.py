@@ -26,13 +26,15 @@ class QPLEXConfig(FactorisedConfig):
     """Attention heads that weight the agents' advantages."""
     head_layers: Annotated[int, Range(0, 8)] = 1
     """Hidden layers in each network of those attention heads."""
+    mixer_norm: bool = True
+    """Normalise the layers of the mixer that read the state, unlike the paper."""
 
 
 class QPLEX(TeamAlgorithm[QPLEXConfig]):
     """QPLEX (Wang et al. 2021): value factorisation with a duplex dueling mixer."""
 
     Config = QPLEXConfig
-    defaults = Q_DEFAULTS
+    defaults = Q_DEFAULTS | {"net.layer_norm": True}
 
     def __init__(self, setup: Setup[QPLEXConfig]) -> None:
         super().__init__(setup)
@@ -45,6 +47,7 @@ class QPLEX(TeamAlgorithm[QPLEXConfig]):
             self.config.mixer_hidden,
             self.config.heads,
             self.config.head_layers,
+            self.config.mixer_norm,
         )
         self.target_team_encoder = self.targets.track(self.team_encoder)
         self.target_q = self.targets.track(self.q)
