@@ -24,6 +24,8 @@ SECOND_TIER = {
     "test_it_resumes_exactly_and_compiles[mappo]",
     "test_the_world_model_fits_a_known_system[dreamerv2]",
     "test_a_compiled_run_resumes_bit_for_bit[Annealing]",
+    "test_contract[dreamer-learning]",
+    "test_contract[dreamerv2-learning]",
     "test_contract[qatten-learning]",
     "test_contract[gumbel-muzero-learning]",
 }

@@ -10,14 +10,12 @@ from tolman.training.session import Session
 FIRST_TIER = {("ppo", "export"), ("sac", "export"), ("rainbow", "export")}
 # So is `units`. For the others, test_units.py shows that the reward's units change no weight.
 FIRST_TIER |= {(name, "units") for name in ("ppo", "sac", "cql", "c51", "sql", "muzero", "qmix")}
-SECOND_TIER = {("dreamer", "learning"), ("dreamerv2", "learning")}  # `dreamerv3` stands for them
 # These go through both kinds of action, so under a name they already meet its continuous class.
 CHECKS_OF_BOTH_CLASSES = ("oracle", "learning", "units")
 
 
 def case(name, check):
-    is_slow_check = check in ("export", "units")
-    slow = (name, check) not in FIRST_TIER if is_slow_check else (name, check) in SECOND_TIER
+    slow = check in ("export", "units") and (name, check) not in FIRST_TIER
     return pytest.param(name, check, marks=[pytest.mark.full] if slow else [])
 
 

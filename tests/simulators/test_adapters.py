@@ -104,6 +104,12 @@ def test_a_simulator_that_exists_once_is_not_evaluated_unless_that_is_asked_for(
     assert tolman.load("run", "best").steps
 
 
+@pytest.mark.parametrize("envs", [4, 32])
+def test_a_number_of_copies_that_the_simulator_cannot_take_is_named(envs, capsys):
+    train("run", "ppo", stand_ins.ManiSkill(4), QUICK | {"envs": envs})
+    assert ("the simulator has 4 copies" in capsys.readouterr().err) == (envs != 4)
+
+
 def test_the_simulators_own_metrics_are_logged():
     train("isaac", "ppo", IsaacLab(8), QUICK)
     assert metrics("isaac")[-1]["env.Episode_Reward/near"] == 0.25

@@ -61,8 +61,13 @@ def resolve(
         refuse_unused(own, alone)
         recipe = with_role(recipe, role, merging.replace(own.config, _sizes(alone, env, 0)))
         settings["by_role"] = recipe.config.run.by_role
-    # An evaluation there would cut the episodes of all its copies, and step them all.
     is_sole = env.simulator is not None and env.simulator.exists_once
+    if is_sole and "envs" in recipe.changed and recipe.config.run.envs != env.streams:
+        warn(
+            f"envs is {recipe.config.run.envs}, but the simulator has {env.streams} copies of its "
+            "own, and the run uses those. To have it set, name a function that takes `num_envs`."
+        )
+    # An evaluation in a sole simulator would cut the episodes of all its copies, and step them all.
     is_unasked = recipe.config.eval.every is None and not is_scored_elsewhere(recipe.config)
     if not can_evaluate or (is_sole and is_unasked):
         settings["eval.every"] = 0

@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,51 +20,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tolman.core.errors import UsageError
 from tolman.export.unity_layout import Source
 from tolman.export.unity_nodes import FLOAT, Nodes, Term
+from tolman.export.unity_rules import ELEMENTWISE, Rule
 
 BATCH = 1009  # a prime, so that an axis that is a multiple of it is the batch's
 _RESHAPES = {"view", "_unsafe_view", "reshape", "unsqueeze", "squeeze"}
 _COPIES = {"clone", "detach", "alias", "contiguous", "_to_copy"}
-_Rule = Callable[..., str]
-_ELEMENTWISE: dict[str, _Rule] = {
-    **{
-        name.lower(): functools.partial(lambda operator, g, *xs: g(operator, *xs), name)
-        for name in ("Add", "Mul", "Div", "Pow", "Relu", "Sigmoid", "Exp", "Log", "Sqrt")
-    },
-    "sub": Nodes.subtract,
-    "rsub": lambda g, a, b: g.subtract(b, a),
-    "neg": lambda g, x: g("Mul", x, -1.0),
-    "rsqrt": lambda g, x: g("Pow", x, -0.5),
-    "reciprocal": lambda g, x: g("Pow", x, -1.0),
-    "log1p": lambda g, x: g("Log", g("Add", x, 1.0)),
-    "abs": Nodes.absolute,
-    "sign": Nodes.sign,
-    "round": Nodes.round,
-    "cos": Nodes.cos,
-    "erf": Nodes.erf,
-    "tanh": Nodes.tanh,
-    "softplus": Nodes.softplus,
-    "silu": lambda g, x: g("Mul", x, g("Sigmoid", x)),
-    "mish": lambda g, x: g("Mul", x, g.tanh(g.softplus(x))),
-    "gelu": lambda g, x: g("Mul", x, g.normal_cdf(x)),
-    "elu": lambda g, x, *_: g("Add", g("Relu", x), g("Sub", g("Exp", g("Clip", x, max=0.0)), 1.0)),
-    "leaky_relu": lambda g, x, slope=0.01: g.affine(g("Clip", x, max=0.0), slope, g("Relu", x)),
-    "lerp": lambda g, a, b, share: g.affine(g.subtract(b, a), share, a),
-    "maximum": Nodes.maximum,
-    "minimum": Nodes.minimum,
-    "where": Nodes.choose,
-    "lt": Nodes.less,
-    "gt": lambda g, a, b: g.less(b, a),
-    "ge": lambda g, a, b: g.negate(g.less(a, b)),
-    "le": lambda g, a, b: g.negate(g.less(b, a)),
-    "ne": Nodes.differ,
-    "eq": lambda g, a, b: g.negate(g.differ(a, b)),
-    "bitwise_not": Nodes.negate,
-    "bitwise_and": lambda g, a, b: g("Mul", a, b),
-    "bitwise_or": Nodes.maximum,
-    "mm": lambda g, a, b: g("MatMul", a, b),
-    "bmm": lambda g, a, b: g("MatMul", a, b),
-    "baddbmm": lambda g, bias, a, b: g("Add", g("MatMul", a, b), bias),
-}
 
 
 def _dynamic(shape: Sequence[int]) -> list[int]:
@@ -76,7 +36,7 @@ class Lowering(TorchDispatchMode):
     """A dispatch mode that adds ONNX nodes to `graph` for the operations run inside its block.
 
     Only operations that depend on a tensor named by `bind` are translated. The rule for the ATen
-    operation `name` is in `_ELEMENTWISE`, or is the method `_name`, which gets the operation's
+    operation `name` is in `ELEMENTWISE`, or is the method `_name`, which gets the operation's
     result and then its arguments.
     """
 
@@ -135,8 +95,8 @@ class Lowering(TorchDispatchMode):
             made = self.graph.reshape(self.term(args[0]), _dynamic(result.shape))
         elif name in _COPIES:
             made = self.term(args[0])
-        elif name in _ELEMENTWISE and not kwargs:
-            made = _ELEMENTWISE[name](self.graph, *map(self.term, args))
+        elif name in ELEMENTWISE and not kwargs:
+            made = ELEMENTWISE[name](self.graph, *map(self.term, args))
         elif rule is not None:
             made = rule(result, *args, **(kwargs or {}))
         else:
@@ -171,7 +131,7 @@ class Lowering(TorchDispatchMode):
             return dataclasses.replace(source, term=self._clipped(source.term, *numbers))
         if name not in ("add", "sub", "mul", "div"):
             return None
-        term = _ELEMENTWISE[name](self.graph, source.term, *map(float, numbers))
+        term = ELEMENTWISE[name](self.graph, source.term, *map(float, numbers))
         return dataclasses.replace(source, term=term)
 
     def _expand(self, out: Tensor, x: Tensor, *_: Any) -> Term:
@@ -299,7 +259,7 @@ class Lowering(TorchDispatchMode):
     def _mean(self, out: Tensor, x: Tensor, axes: list[int], keep: bool = False) -> str:
         return self._reduce("ReduceMean", x, axes, keep)
 
-    def _extreme(self, rule: _Rule, out: Tensor, x: Tensor, axes: list[int]) -> str:
+    def _extreme(self, rule: Rule, out: Tensor, x: Tensor, axes: list[int]) -> str:
         (axis,) = axes
         return functools.reduce(rule, (self._select(out, x, axis, i) for i in range(x.shape[axis])))
 
