@@ -7,7 +7,7 @@ import pytest
 import tolman
 from tests.small_runs import StopAt, assert_same_run, metrics, saved_steps, table, train
 from tests.training.walks import BlindWalk, Walk
-from tolman.training import trainer
+from tolman.training import reporter, trainer
 
 FILMED = {"eval.every": 40, "eval.video_from": 0, "eval.video_format": "gif", "steps": 40}
 
@@ -35,7 +35,8 @@ class Rising(Walk):
 
 
 def test_time_decides_saves_and_the_stop_and_each_resume_has_the_budget_again(monkeypatch):
-    monkeypatch.setattr(trainer, "time", SimpleNamespace(monotonic=lambda: Timed.now))
+    for module in (trainer, reporter):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: Timed.now))
     settings = {"max_seconds": 45, "checkpoint.every_seconds": 18, "checkpoint.keep": 0}
     assert train("run", env=Timed, settings=settings).steps == 45
     assert saved_steps("run") == [18, 36, 45]
