@@ -20,8 +20,7 @@ FORMER_DEFAULTS: dict[str, Settings] = {
     "sql maxsqn": {"algo.alpha": 0.1},
     "dreamer": {"algo.lr_schedule": "constant", "algo.lr_final": 0.0},
     "muesli": {"algo.value_coef": 0.25},
-    "vdn qmix qatten": {"algo.n_step": 1, "net.layer_norm": False},
-    "qplex": {"net.layer_norm": False},
+    "vdn qmix qatten qplex": {"algo.n_step": 1, "net.layer_norm": False},
     "crossq": {"algo.alpha": 0.2},
 }
 

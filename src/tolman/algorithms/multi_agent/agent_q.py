@@ -13,6 +13,7 @@ from tolman.algorithms.value_based.settings import QLearningConfig
 from tolman.buffers.batch import Batch
 from tolman.config.algo import BatchSize
 from tolman.config.schema import Count, Fraction, NonNegative, Whole, Width
+from tolman.config.task_size import TaskSize
 from tolman.nn.q_heads import QValues
 from tolman.ops.returns import lambda_return
 from tolman.policies.exploration import Explore
@@ -40,6 +41,20 @@ class FactorisedConfig(QLearningConfig):
     def targets(self, batch: Batch, next_value: Tensor) -> Tensor:
         """Compute the team's `[T, B]` TD(lambda) targets from the next states' values."""
         return lambda_return(batch.reward, batch.discount, batch.trace, next_value, self.td_lambda)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixtureConfig(FactorisedConfig):
+    """Settings of the algorithms that fit a mixture of the agents' Q values to its targets."""
+
+    def task_defaults(self, task: TaskSize) -> dict[str, Any]:
+        """Q-learning's sizes and rates, and five-step targets where TD(lambda) is not asked for.
+
+        Those count the team's exploration against an action. A tiny task learns fast enough from
+        the papers' one-step targets, which do not.
+        """
+        suited = super().task_defaults(task)
+        return suited if task.is_tiny or self.td_lambda else suited | {"algo.n_step": 5}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,39 +6,29 @@ Departure: the online networks choose the actions that the targets value, as in 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import torch
 from torch import Tensor, nn
 
 from tolman.algorithms.member import Setup
 from tolman.algorithms.multi_agent import mixers
-from tolman.algorithms.multi_agent.agent_q import AgentQ, FactorisedConfig
+from tolman.algorithms.multi_agent.agent_q import AgentQ, MixtureConfig
 from tolman.algorithms.multi_agent.team import Q_DEFAULTS, TeamAlgorithm
 from tolman.algorithms.multi_agent.team_features import TeamFeatures
 from tolman.buffers.batch import Batch
 from tolman.config.schema import Needs
-from tolman.config.task_size import TaskSize
 from tolman.runtime.noise import Noise
 
 
 @dataclass(frozen=True, kw_only=True)
-class MixedQConfig(FactorisedConfig):
+class MixedQConfig(MixtureConfig):
     """Settings of VDN, QMIX and Qatten."""
 
     mixer: Literal["monotonic", "sum", "attention"] = "monotonic"
     """How the agents' Q values make the team's: monotonic (QMIX), sum (VDN), attention (Qatten)."""
     mixer_norm: Annotated[bool, Needs("mixer", ("monotonic",))] = True
     """Normalise the layers of the mixer that read the state, unlike the paper."""
-
-    def task_defaults(self, task: TaskSize) -> dict[str, Any]:
-        """Q-learning's sizes and rates, and five-step targets where TD(lambda) is not asked for.
-
-        Those count the team's exploration against an action. A tiny task learns fast enough from
-        the papers' one-step targets, which do not.
-        """
-        suited = super().task_defaults(task)
-        return suited if task.is_tiny or self.td_lambda else suited | {"algo.n_step": 5}
 
 
 class MixedQ(TeamAlgorithm[MixedQConfig]):

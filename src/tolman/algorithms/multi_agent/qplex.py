@@ -10,7 +10,7 @@ from torch import Tensor
 
 from tolman.algorithms.member import Setup
 from tolman.algorithms.multi_agent import mixers
-from tolman.algorithms.multi_agent.agent_q import AgentQ, FactorisedConfig
+from tolman.algorithms.multi_agent.agent_q import AgentQ, MixtureConfig
 from tolman.algorithms.multi_agent.team import Q_DEFAULTS, TeamAlgorithm
 from tolman.algorithms.multi_agent.team_features import TeamFeatures
 from tolman.buffers.batch import Batch
@@ -19,7 +19,7 @@ from tolman.runtime.noise import Noise
 
 
 @dataclass(frozen=True, kw_only=True)
-class QPLEXConfig(FactorisedConfig):
+class QPLEXConfig(MixtureConfig):
     """Settings of QPLEX."""
 
     heads: Annotated[int, Range(1, 256)] = 4
