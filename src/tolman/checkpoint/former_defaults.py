@@ -17,6 +17,7 @@ FORMER_DEFAULTS: dict[str, Settings] = {
     _ONE_STEP: {"algo.n_step": 1},
     "pqn": {"algo.lr_final": 0.1},
     "bcq": {"algo.n_step": 3},
+    "cql": {"algo.conservatism": 1.0, "algo.n_step": 1},
     "sql maxsqn": {"algo.alpha": 0.1},
     "dreamer": {"algo.lr_schedule": "constant", "algo.lr_final": 0.0},
     "muesli": {"algo.value_coef": 0.25},

@@ -80,3 +80,12 @@ class CQLConfig(BatchConfig, SoftConfig):
     """Continuous: the actor's learning rate, as a multiple of lr."""
     cloning_updates: Annotated[Whole, Needs(CONTINUOUS)] = 0
     """Continuous: first updates in which the actor clones the data and ignores the critics."""
+
+    def task_defaults(self, task: TaskSize) -> dict[str, Any]:
+        """For discrete actions, a lighter penalty and three-step returns.
+
+        Normalised rewards leave small gaps between the actions' values, which the full penalty
+        outweighs, so that the policy only imitates the data.
+        """
+        discrete = {"algo.conservatism": 0.1, "algo.n_step": 3}
+        return super().task_defaults(task) | (discrete if task.is_discrete else {})
