@@ -65,6 +65,21 @@ def test_returns_are_longer_only_where_that_is_safe_and_needed(tmp_path):
     assert fitted("qmix", 3, action=choice).algo.n_step == 1
     assert fitted("qmix", 18, action=choice).algo.n_step == 5
     assert fitted("qmix", 18, action=choice, **{"algo.td_lambda": 0.6}).algo.n_step == 1
+    assert fitted("qplex", 3, action=choice).algo.n_step == 1
+    assert fitted("qplex", 18, action=choice).algo.n_step == 5
+
+
+def test_cql_has_a_lighter_penalty_and_longer_returns_only_for_discrete_actions(tmp_path):
+    discrete = fitted("cql", 3, action=spaces.Discrete(2), dataset=str(tmp_path)).algo
+    continuous = fitted("cql", 3, dataset=str(tmp_path)).algo
+    assert (discrete.conservatism, discrete.n_step) == (0.1, 3)
+    assert (continuous.conservatism, continuous.n_step) == (1, 1)
+
+
+@pytest.mark.parametrize("name", ["qmix", "qplex"])
+def test_the_mixtures_that_can_diverge_are_normalised(name):
+    config = fitted(name, 18, action=spaces.Discrete(2))
+    assert config.algo.mixer_norm and config.net.layer_norm
 
 
 @pytest.mark.parametrize(("memory", "sequence"), [("none", 8), ("gru", 16), ("lstm", 16)])

@@ -128,6 +128,26 @@ def test_an_algorithm_that_needs_numpy_rows_trains_too_and_says_so(capsys):
     assert "NumPy, which replay.prioritized needs" in "".join(capsys.readouterr())
 
 
+@pytest.mark.parametrize(
+    ("observations", "cause"),
+    [((torch.zeros(4, 2), {}), "returns a tuple"), (torch.zeros(4, 2), "needs a `reset`")],
+)
+def test_a_vec_env_that_is_too_old_or_cannot_be_reset_is_named(observations, cause):
+    class VecEnv:
+        num_envs = 4
+        num_actions = 2
+        device = "cpu"
+
+        def get_observations(self):
+            return observations
+
+        def step(self, actions):
+            return observations, torch.zeros(4), torch.zeros(4), {}
+
+    with pytest.raises(tolman.EnvError, match=cause):
+        train("run", "ppo", VecEnv())
+
+
 def test_a_wrong_shape_is_named():
     class Wrong(stand_ins.ManiSkill):
         def step(self, action):
