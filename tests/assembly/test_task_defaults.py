@@ -89,6 +89,21 @@ def test_recurrent_dqn_trains_on_longer_sequences_and_as_many_rows(memory, seque
     assert config.algo.batch_size / config.algo.update_every == 64
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "shape", "expected"),
+    [
+        ("dqn", (10, 10, 4), (128, 4, 5e-4)),
+        ("rainbow", (64, 64, 3), (256, 2, 2.5e-4)),
+        ("vdn", (10, 10, 4), (128, 16, 5e-4)),
+    ],
+)
+def test_q_learning_from_small_images_is_lighter(algorithm, shape, expected):
+    recipe = recipes.gather({}, {"algorithm": algorithm, "env.id": "CartPole-v1"})
+    spec = Spec(spaces.Box(0, 255, shape, "uint8"), spaces.Discrete(3))
+    config = fit_to_task(recipe, {AGENT: spec}, 0).config
+    assert (config.net.features, config.algo.update_every, config.algo.lr) == expected
+
+
 def build(recipe, spec):
     recipe = fit_to_task(recipe, {AGENT: spec}, 0)
     sized = recipes.Recipe(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 TINY = 12  # inputs and outputs together
 LARGE = 100
+SMALL_IMAGE = 1024  # values
 MANY = 256  # copies
 
 
@@ -36,6 +37,11 @@ class TaskSize:
     def has_many_copies(self) -> bool:
         """Whether it has hundreds or thousands of copies, as a batched simulator does."""
         return self.copies >= MANY
+
+    @property
+    def has_small_images(self) -> bool:
+        """Whether it has images of as few values as the board or the grid of a small game."""
+        return self.has_images and self.inputs <= SMALL_IMAGE
 
     @property
     def is_tiny(self) -> bool:

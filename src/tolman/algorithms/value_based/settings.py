@@ -32,11 +32,21 @@ class QLearningConfig(OffPolicyConfig):
     target_every: Whole = 250
 
     def task_defaults(self, task: TaskSize) -> dict[str, Any]:
-        """A lower rate and slower targets, as in DQN's papers, for images and for many inputs."""
-        slower = {"algo.lr": 2.5e-4, "algo.target_every": 1000}
+        """A lower rate and slower targets, as in DQN's papers, for images and for many inputs.
+
+        Small images get a narrow encoder, and at most one update in four steps, at a higher rate.
+        """
+        suited: dict[str, Any] = {}
+        if task.has_images or task.is_large:
+            suited |= {"algo.lr": 2.5e-4, "algo.target_every": 1000}
+        if task.is_large:
+            suited["net.hidden"] = (256, 256)
         if task.has_images:
-            return slower | {"algo.batch_size": 32}
-        return slower | {"net.hidden": (256, 256)} if task.is_large else {}
+            suited["algo.batch_size"] = 32
+        if task.has_small_images:
+            update_every = max(self.update_every, 4)
+            suited |= {"net.features": 128, "algo.update_every": update_every, "algo.lr": 5e-4}
+        return suited
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +71,7 @@ class GreedyTargetConfig(QLearningConfig):
             "net.sequence": 16,
             "net.burn_in": 8,
             "algo.batch_size": 2 * suited.get("algo.batch_size", self.batch_size),
-            "algo.update_every": 2 * self.update_every,
+            "algo.update_every": 2 * suited.get("algo.update_every", self.update_every),
             "algo.lr_final": 0.0,
         }
 
