@@ -1,6 +1,7 @@
 """The environment that the user gave is the one that is played."""
 
 import functools
+import itertools
 import json
 import multiprocessing
 import os
@@ -178,6 +179,24 @@ class Unseeded(Pay):
 @pytest.mark.parametrize("env", [Pay, SharesItsNoise, Unseeded])
 def test_noise_is_not_taken_for_a_shared_simulator(env):
     assert train("ppo", env, envs=4).config.env.exclusive is False
+
+
+class Rotating(Pay):
+    """Its episodes start from each of `starts` in turn, whatever the seed."""
+
+    def __init__(self, starts):
+        super().__init__(1, 50)
+        self.starts = itertools.cycle(starts)
+
+    def reset(self, *, seed=None, options=None):
+        _, info = super().reset(seed=seed)
+        return np.float32([next(self.starts)]), info
+
+
+@pytest.mark.parametrize("starts", [[0, 1], [0, 1, 0]], ids=str)
+def test_starts_that_take_turns_are_not_taken_for_a_shared_simulator(starts):
+    agent = train("ppo", Rotating, env__kwargs={"starts": starts}, envs=4)
+    assert agent.config.env.exclusive is False
 
 
 class Licensed(Pay):

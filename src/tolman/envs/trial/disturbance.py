@@ -18,7 +18,10 @@ from tolman.envs.random_play import random_play
 from tolman.specs.spaces import Array
 
 STEPS = 4  # of each play
-ROUNDS = 6  # in all of which the same value must be disturbed, so that noise is not mistaken for it
+# For each round, the plays alone that come before one beside the other instance. The same value
+# must be disturbed in every round, so that noise is not mistaken for a disturbance. The rounds are
+# uneven, so that episodes which take turns, as with alternating sides, are not mistaken for one.
+PLAYS_ALONE = (1, 2, 1, 1, 2, 1)
 _RANDOM = (Space, np.random.Generator, np.random.RandomState, random.Random)
 
 
@@ -35,8 +38,9 @@ def disturbs(env: Env, other: Env) -> bool:
                     return False
             random_objects = [x for x in gc.get_objects() if issubclass(type(x), _RANDOM)]
             suspects = np.ones(alone.shape, bool)
-            for _ in range(ROUNDS):
-                suspects &= (_play(env) == alone).all(0)
+            for plays in PLAYS_ALONE:
+                for _ in range(plays):
+                    suspects &= (_play(env) == alone).all(0)
                 with suppress(EnvError):  # failing only beside the other is a disturbance too
                     suspects &= _play(env, other, random_objects) != alone
                 if not suspects.any():
