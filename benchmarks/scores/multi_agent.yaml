@@ -59,6 +59,12 @@ dqn-tictactoe:
   episodes: 2000
   losses: true
 
+# A score is the mean of the two agents' returns, so collecting all the food gives 0.5.
 qmix-foraging:
-  train: qmix lbforaging:Foraging-2s-8x8-2p-2f-coop-v3 --steps 2_000_000
-  published: EPyMARL 1.00, as the team's sum
+  train: qmix lbforaging:Foraging-2s-8x8-2p-2f-coop-v3 --steps 1_000_000 --eval.episodes 30
+  published: EPyMARL 0.5
+qmix-foraging-gru:
+  train: >-
+    qmix lbforaging:Foraging-2s-8x8-2p-2f-coop-v3 --steps 1_000_000 --eval.episodes 30
+    --net.memory gru
+  published: EPyMARL 0.5
