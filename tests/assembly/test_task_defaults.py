@@ -29,7 +29,8 @@ def fitted(algorithm, inputs, recorded=0, action=ACTION, **given):
     recipe = recipes.gather(
         {}, {"env.id": "MountainCarContinuous-v0", "preset": False} | named | given
     )
-    specs = {AGENT: Spec(spaces.Box(-1, 1, (inputs,)), action)}
+    observation = inputs if isinstance(inputs, spaces.Box) else spaces.Box(-1, 1, (inputs,))
+    specs = {AGENT: Spec(observation, action)}
     return fit_to_task(recipe, specs, recorded).config
 
 
@@ -98,10 +99,14 @@ def test_recurrent_dqn_trains_on_longer_sequences_and_as_many_rows(memory, seque
     ],
 )
 def test_q_learning_from_small_images_is_lighter(algorithm, shape, expected):
-    recipe = recipes.gather({}, {"algorithm": algorithm, "env.id": "CartPole-v1"})
-    spec = Spec(spaces.Box(0, 255, shape, "uint8"), spaces.Discrete(3))
-    config = fit_to_task(recipe, {AGENT: spec}, 0).config
+    config = fitted(algorithm, spaces.Box(0, 255, shape, "uint8"), action=spaces.Discrete(3))
     assert (config.net.features, config.algo.update_every, config.algo.lr) == expected
+
+
+def test_recurrent_dqn_doubles_the_batch_and_the_period_of_small_images():
+    grid = spaces.Box(0, 255, (10, 10, 4), "uint8")
+    algo = fitted("dqn", grid, action=spaces.Discrete(3), **{"net.memory": "gru"}).algo
+    assert (algo.batch_size, algo.update_every) == (64, 8)
 
 
 def build(recipe, spec):
