@@ -73,82 +73,82 @@ implicit-q-lunarlander-mixed:
   data: lunarlander-mixed
 
 bc-hopper-medium:
-  train: bc Hopper-v4 --dataset runs/datasets/hopper-medium
+  train: bc Hopper-v4 --dataset runs/datasets/hopper-medium --steps 20_000
   data: hopper-medium
   episodes: 20
 cql-hopper-medium:
-  train: cql Hopper-v4 --dataset runs/datasets/hopper-medium
+  train: cql Hopper-v4 --dataset runs/datasets/hopper-medium --steps 20_000
   data: hopper-medium
   episodes: 20
 implicit-q-hopper-medium:
-  train: implicit-q Hopper-v4 --dataset runs/datasets/hopper-medium
+  train: implicit-q Hopper-v4 --dataset runs/datasets/hopper-medium --steps 20_000
   data: hopper-medium
   episodes: 20
 td3-bc-hopper-medium:
-  train: td3-bc Hopper-v4 --dataset runs/datasets/hopper-medium
+  train: td3-bc Hopper-v4 --dataset runs/datasets/hopper-medium --steps 20_000
   data: hopper-medium
   episodes: 20
 bcq-hopper-medium:
-  train: bcq Hopper-v4 --dataset runs/datasets/hopper-medium
+  train: bcq Hopper-v4 --dataset runs/datasets/hopper-medium --steps 20_000
   data: hopper-medium
   episodes: 20
 bc-hopper-mixed:
-  train: bc Hopper-v4 --dataset runs/datasets/hopper-mixed
+  train: bc Hopper-v4 --dataset runs/datasets/hopper-mixed --steps 20_000
   data: hopper-mixed
   episodes: 20
 cql-hopper-mixed:
-  train: cql Hopper-v4 --dataset runs/datasets/hopper-mixed
+  train: cql Hopper-v4 --dataset runs/datasets/hopper-mixed --steps 20_000
   data: hopper-mixed
   episodes: 20
 implicit-q-hopper-mixed:
-  train: implicit-q Hopper-v4 --dataset runs/datasets/hopper-mixed
+  train: implicit-q Hopper-v4 --dataset runs/datasets/hopper-mixed --steps 20_000
   data: hopper-mixed
   episodes: 20
 td3-bc-hopper-mixed:
-  train: td3-bc Hopper-v4 --dataset runs/datasets/hopper-mixed
+  train: td3-bc Hopper-v4 --dataset runs/datasets/hopper-mixed --steps 20_000
   data: hopper-mixed
   episodes: 20
 bcq-hopper-mixed:
-  train: bcq Hopper-v4 --dataset runs/datasets/hopper-mixed
+  train: bcq Hopper-v4 --dataset runs/datasets/hopper-mixed --steps 20_000
   data: hopper-mixed
   episodes: 20
 bc-walker2d-medium:
-  train: bc Walker2d-v4 --dataset runs/datasets/walker2d-medium
+  train: bc Walker2d-v4 --dataset runs/datasets/walker2d-medium --steps 20_000
   data: walker2d-medium
   episodes: 20
 cql-walker2d-medium:
-  train: cql Walker2d-v4 --dataset runs/datasets/walker2d-medium
+  train: cql Walker2d-v4 --dataset runs/datasets/walker2d-medium --steps 20_000
   data: walker2d-medium
   episodes: 20
 implicit-q-walker2d-medium:
-  train: implicit-q Walker2d-v4 --dataset runs/datasets/walker2d-medium
+  train: implicit-q Walker2d-v4 --dataset runs/datasets/walker2d-medium --steps 20_000
   data: walker2d-medium
   episodes: 20
 td3-bc-walker2d-medium:
-  train: td3-bc Walker2d-v4 --dataset runs/datasets/walker2d-medium
+  train: td3-bc Walker2d-v4 --dataset runs/datasets/walker2d-medium --steps 20_000
   data: walker2d-medium
   episodes: 20
 bcq-walker2d-medium:
-  train: bcq Walker2d-v4 --dataset runs/datasets/walker2d-medium
+  train: bcq Walker2d-v4 --dataset runs/datasets/walker2d-medium --steps 20_000
   data: walker2d-medium
   episodes: 20
 bc-walker2d-mixed:
-  train: bc Walker2d-v4 --dataset runs/datasets/walker2d-mixed
+  train: bc Walker2d-v4 --dataset runs/datasets/walker2d-mixed --steps 20_000
   data: walker2d-mixed
   episodes: 20
 cql-walker2d-mixed:
-  train: cql Walker2d-v4 --dataset runs/datasets/walker2d-mixed
+  train: cql Walker2d-v4 --dataset runs/datasets/walker2d-mixed --steps 20_000
   data: walker2d-mixed
   episodes: 20
 implicit-q-walker2d-mixed:
-  train: implicit-q Walker2d-v4 --dataset runs/datasets/walker2d-mixed
+  train: implicit-q Walker2d-v4 --dataset runs/datasets/walker2d-mixed --steps 20_000
   data: walker2d-mixed
   episodes: 20
 td3-bc-walker2d-mixed:
-  train: td3-bc Walker2d-v4 --dataset runs/datasets/walker2d-mixed
+  train: td3-bc Walker2d-v4 --dataset runs/datasets/walker2d-mixed --steps 20_000
   data: walker2d-mixed
   episodes: 20
 bcq-walker2d-mixed:
-  train: bcq Walker2d-v4 --dataset runs/datasets/walker2d-mixed
+  train: bcq Walker2d-v4 --dataset runs/datasets/walker2d-mixed --steps 20_000
   data: walker2d-mixed
   episodes: 20
