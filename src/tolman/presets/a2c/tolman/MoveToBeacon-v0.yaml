@@ -1,4 +1,5 @@
-# A beacon is a few steps away, and a map of 256 cells needs entropy to stay open.
+# A beacon is a few steps away. With less entropy, some runs settle early on queueing every order,
+# which halves their score.
 envs: 16
 net: {activation: relu}
-algo: {gamma: 0.9, rollout: 8, n_step: 8, entropy_coef: 0.001, normalize_advantage: true}
+algo: {gamma: 0.9, lr: 3e-3, rollout: 8, n_step: 8, entropy_coef: 0.06, normalize_advantage: true}
