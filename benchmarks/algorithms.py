@@ -11,9 +11,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from benchmarks.records import save
+from benchmarks.records import HERE, save
 from benchmarks.stopwatch import time_training
-from tolman.config import registry
+from tolman.config import references, registry
+from tolman.config.algo import OfflineConfig
 from tolman.core.process import tune_allocator
 
 
@@ -38,17 +39,28 @@ def task_of(entry: registry.Entry) -> str:
         return "mpe/simple_speaker_listener-v4"
     if "subtasks" in entry.inputs:
         return "tolman/SubtaskGraph-v0"
-    discrete = entry.family != "actor-critic" and "discrete" in (entry.actions or ())
+    is_actor_critic = entry.family == "actor-critic" or entry.name == "rlpd"
+    discrete = not is_actor_critic and "discrete" in (entry.actions or ())
     return "CartPole-v1" if discrete else "Pendulum-v1"
+
+
+def settings_of(entry: registry.Entry) -> dict[str, Any]:
+    """The data or the teacher that an algorithm needs, and a short warm-up if it has one."""
+    algo = references.resolve(entry.reference).Config
+    settings: dict[str, Any] = {"steps": 100_000, "threads": 1, "device": "cpu"}
+    if issubclass(algo, OfflineConfig):
+        settings["dataset"] = random_play(task_of(entry))
+    elif algo.off_policy:
+        settings["replay.warmup"] = 200
+    if algo.needs_teacher:
+        settings["algo.teacher"] = f"{HERE.parent / 'examples' / 'rules.py'}:balance"
+    return settings
 
 
 def measure(entry: registry.Entry) -> None:
     task = task_of(entry)
     found: dict[str, Any] = {"family": entry.family, "task": task}
-    settings: dict[str, Any] = {"steps": 100_000, "threads": 1, "device": "cpu"}
-    settings |= (
-        {"dataset": random_play(task)} if entry.family == "offline" else {"replay.warmup": 200}
-    )
+    settings = settings_of(entry)
     for name, mode in (("eager", "off"), ("compiled", "on")):
         timed = time_training(entry.name, task, time.process_time, settings | {"compile": mode})
         found |= {name: timed["speed"], "updates_per_step": timed["updates_per_step"]}
