@@ -35,7 +35,7 @@ def _bands(path: Path, group: str) -> None:
         axes = figure.add_subplot(lines, COLUMNS, index + 1)
         axes.fill_between(steps / 1000, low, high, color=COLOURS[0], alpha=0.2, lw=0)
         axes.plot(steps / 1000, mean, color=COLOURS[0])
-        axes.set_title(name, fontsize=9)
+        axes.set_title(name, fontsize=8)
         axes.set_xlim(0, steps[-1] / 1000)
         axes.tick_params(labelsize=8)
     figure.supxlabel("Thousands of steps", fontsize=9)
