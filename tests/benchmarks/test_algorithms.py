@@ -8,6 +8,6 @@ from tolman.config import registry
 @pytest.mark.parametrize("name", ["ppo", "dqn", "cql", "rlpd", "dagger"])
 def test_each_way_of_learning_accepts_the_settings_of_the_speed_table(name):
     entry = registry.find(name)
-    settings = settings_of(entry) | {"steps": 256, "compile": "off", "eval.every": 0}
-    agent = tolman.train(name, task_of(entry), max_seconds=1, quiet=True, **settings)
-    assert agent.steps > 0
+    settings = settings_of(entry) | {"steps": 208, "compile": "off", "eval.every": 0}
+    agent = tolman.train(name, task_of(entry), quiet=True, **settings)
+    assert agent.steps >= 208
