@@ -58,6 +58,26 @@ def test_an_offline_run_grows_with_its_data(tmp_path):
     assert (large.run.steps, large.net.hidden, large.algo.tau) == (500_000, (256, 256), 0.005)
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "inputs", "width"), [("td3-bc", 17, 128), ("td3-bc", 376, 256), ("bc", 17, 256)]
+)
+def test_values_of_a_simple_task_keep_small_networks_on_moderate_data(
+    tmp_path, algorithm, inputs, width
+):
+    config = fitted(algorithm, inputs, 300_000, dataset=str(tmp_path))
+    assert config.net.hidden == (width, width)
+
+
+def test_advantages_have_a_floor_in_continuous_control_past_a_tiny_task(tmp_path):
+    def floor(inputs, **given):
+        return fitted("implicit-q", inputs, dataset=str(tmp_path), **given).algo.advantage_floor
+
+    assert floor(17) == 0.3
+    assert floor(3) == 0
+    assert floor(17, action=spaces.Discrete(4)) == 0
+    assert floor(17, **{"algo.normalize_advantage": False}) == 0
+
+
 def test_returns_are_longer_only_where_that_is_safe_and_needed(tmp_path):
     choice = spaces.Discrete(2)
     data = {"dataset": str(tmp_path)}

@@ -76,7 +76,7 @@ ADDED_ALGO_SETTINGS: dict[str, Settings] = {
     "ppo ippo": {"adaptive_lr": False},
     "bc": {"holdout": 0.0},
     "cql": {"actor_lr_scale": 1.0, "cloning_updates": 0},
-    "implicit-q": {"normalize_advantage": True, "bounded_mean": False},
+    "implicit-q": {"normalize_advantage": True, "advantage_floor": 0.0, "bounded_mean": False},
     "vdn qmix qatten qplex": {"mixer_norm": False},
     "qplex": {"heads": 4, "head_layers": 1},
     "mve steve": {"model_warmup": 0},

@@ -56,7 +56,11 @@ def implicit_q(case):
         "value": mean((1 - tau if u < 0 else tau) * u**2 for u in advantages),
         "critic": mean(critic),
         "actor": _weighted_regression(
-            case, advantages, 1 / case.config.beta, case.config.normalize_advantage
+            case,
+            advantages,
+            1 / case.config.beta,
+            case.config.normalize_advantage,
+            case.config.advantage_floor,
         ),
     }
 
@@ -73,10 +77,10 @@ def awr(case):
     }
 
 
-def _weighted_regression(case, advantages, temperature, normalize=True):
+def _weighted_regression(case, advantages, temperature, normalize=True, floor=0):
     """With `normalize`, unlike in the papers, advantages count in their root mean square."""
     advantages = case.fixed(advantages)
-    scale = math.sqrt(mean(x**2 for x in advantages)) + 1e-8 if normalize else 1
+    scale = max(math.sqrt(mean(x**2 for x in advantages)), floor) + 1e-8 if normalize else 1
     losses = []
     for cell, advantage in zip(case.cells, advantages, strict=True):
         weight = min(math.exp(advantage / (scale * temperature)), case.config.max_weight)

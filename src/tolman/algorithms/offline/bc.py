@@ -9,7 +9,7 @@ from tolman.algorithms.base import Algorithm
 from tolman.algorithms.diagnostics import Diagnostics, TrainingContext
 from tolman.algorithms.member import Setup
 from tolman.algorithms.offline.held_out import HeldOutLoss
-from tolman.algorithms.offline.settings import DEFAULTS, BatchConfig
+from tolman.algorithms.offline.settings import DEFAULTS, SMALL_DATA, BatchConfig
 from tolman.buffers.batch import Batch
 from tolman.buffers.buffer import ExperienceBuffer
 from tolman.buffers.sampler import Sampler
@@ -28,6 +28,7 @@ class BCConfig(BatchConfig):
 
     unused = (*TARGET_PACE, *REWARD_SCALING, "n_step")
     needs_rewards = False
+    moderate_data = SMALL_DATA  # it learns no values, and imitates better with the larger network
 
     normalize_reward: bool = False
     holdout: Annotated[float, Range(0, 0.9), Needs("online", (False,))] = 0.1

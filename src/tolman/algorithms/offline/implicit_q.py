@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 
@@ -13,7 +13,8 @@ from tolman.algorithms.offline.settings import Q_DEFAULTS, BatchConfig
 from tolman.algorithms.offline.weights import advantage_weights
 from tolman.buffers.batch import Batch
 from tolman.config.algo import RewardNorm
-from tolman.config.schema import CONTINUOUS, Coefficient, Needs, Positive, Range
+from tolman.config.schema import CONTINUOUS, Coefficient, Needs, NonNegative, Positive, Range
+from tolman.config.task_size import TaskSize
 from tolman.nn.actors import Actor
 from tolman.nn.heads import Critics, Value
 from tolman.policies.choosers import Sample
@@ -31,10 +32,18 @@ class ImplicitQConfig(BatchConfig):
     """Inverse temperature of the advantage weights."""
     normalize_advantage: bool = True
     """Divide the advantages by their root mean square in each minibatch, unlike the paper."""
+    advantage_floor: Annotated[NonNegative, Needs("normalize_advantage", (True,))] = 0.0
+    """Least divisor of the advantages, in units of the normalised return. It keeps advantages that
+    are mostly the critics' errors from being magnified."""
     bounded_mean: Annotated[bool, Needs(CONTINUOUS)] = True
     """Pass the mean of continuous actions through tanh."""
     max_weight: Positive = 100.0
     """Largest advantage weight that one action can have in the actor's loss."""
+
+    def task_defaults(self, task: TaskSize) -> dict[str, Any]:
+        """A floor for continuous control past a tiny task, where one action changes little."""
+        needs_floor = self.normalize_advantage and not (task.is_tiny or task.is_discrete)
+        return super().task_defaults(task) | ({"algo.advantage_floor": 0.3} if needs_floor else {})
 
 
 class ImplicitQ(Algorithm[ImplicitQConfig]):
@@ -77,7 +86,12 @@ class ImplicitQ(Algorithm[ImplicitQConfig]):
         batch.prioritize((q - target).abs().mean(0))
 
         weight = advantage_weights(
-            advantage, batch, config.beta, config.max_weight, config.normalize_advantage
+            advantage,
+            batch,
+            config.beta,
+            config.max_weight,
+            config.normalize_advantage,
+            config.advantage_floor,
         )
         likelihood = self.actor(now, batch.mask).log_prob(batch.action)
         self.actor_optimizer.step(-batch.mean(weight * likelihood))  # eq. 7

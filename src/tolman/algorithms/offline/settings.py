@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from tolman.algorithms.actor_critic.settings import SoftConfig
 from tolman.config.algo import OfflineConfig, Tau
@@ -32,6 +32,10 @@ SMALL_DATA = 100_000  # rows
 class BatchConfig(OfflineConfig):
     """Defaults that the offline algorithms share."""
 
+    # Rows up to which the small, quick networks stay, on a task with neither images nor many
+    # inputs. At the papers' rates, values need tens of thousands of updates to become useful.
+    moderate_data: ClassVar[int] = 500_000
+
     lr: NonNegative = 1e-3
     lr_schedule: Shape = "cosine"
     lr_final: NonNegative = 0.1
@@ -42,7 +46,8 @@ class BatchConfig(OfflineConfig):
         suited: dict[str, Any] = {}
         if not self.online:
             suited["steps"] = min(max(task.recorded // 2, 20_000), MOST_UPDATES)
-        if task.is_tiny or task.recorded <= SMALL_DATA:
+        most_rows = SMALL_DATA if task.is_large or task.has_images else self.moderate_data
+        if task.is_tiny or task.recorded <= most_rows:
             return suited
         return suited | {"net.hidden": (256, 256), "algo.lr": 3e-4, "algo.tau": 0.005}
 

@@ -10,12 +10,18 @@ from tolman.buffers.batch import Batch
 
 
 def advantage_weights(
-    advantage: Tensor, batch: Batch, sharpness: float, most: float, normalize: bool = True
+    advantage: Tensor,
+    batch: Batch,
+    sharpness: float,
+    most: float,
+    normalize: bool = True,
+    floor: float = 0.0,
 ) -> Tensor:
     """Compute the weights exp(sharpness * advantage), capped at `most`, without gradient.
 
-    With `normalize`, advantages are first divided by their root mean square.
+    With `normalize`, advantages are first divided by their root mean square, or by `floor` if
+    that is larger.
     """
     advantage = advantage.detach()
-    scale = batch.mean(advantage.square()).sqrt() + 1e-8 if normalize else 1.0
+    scale = batch.mean(advantage.square()).sqrt().clamp(min=floor) + 1e-8 if normalize else 1.0
     return (sharpness * advantage / scale).clamp(max=math.log(most)).exp()
