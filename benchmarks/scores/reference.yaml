@@ -31,7 +31,7 @@ crossq-halfcheetah:
 simba-halfcheetah:
   train: sac HalfCheetah-v4 --steps 100_000 --net.architecture simba
   episodes: 20
-  published: "SimbaV2 7328 ± 1047"
+  published: "SimBa 4757 ± 402; SimbaV2 7328 ± 1047"
 sac-hopper:
   train: sac Hopper-v4 --steps 100_000
   episodes: 20
@@ -43,7 +43,7 @@ crossq-hopper:
 simba-hopper:
   train: sac Hopper-v4 --steps 100_000 --net.architecture simba
   episodes: 20
-  published: "SimbaV2 2821 ± 768"
+  published: "SimBa 657 ± 96; SimbaV2 2821 ± 768"
 sac-walker2d:
   train: sac Walker2d-v4 --steps 100_000
   episodes: 20
@@ -55,7 +55,7 @@ crossq-walker2d:
 simba-walker2d:
   train: sac Walker2d-v4 --steps 100_000 --net.architecture simba
   episodes: 20
-  published: "SimbaV2 3023 ± 1821"
+  published: "SimBa 2670 ± 655; SimbaV2 3023 ± 1821"
 
 dqn-cartpole:
   train: dqn CartPole-v1 --steps 100_000
