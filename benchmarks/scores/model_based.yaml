@@ -24,4 +24,4 @@ dreamerv3-pendulum:
 dreamerv3-cartpole:
   train: dreamerv3 CartPole-v1 --steps 30_000 --eval.episodes 20
 dreamerv3-catch:
-  train: dreamerv3 tolman/Catch-v0 --steps 15_000 --eval.every 1500 --eval.episodes 100
+  train: dreamerv3 tolman/Catch-v0 --steps 30_000 --eval.every 3000 --eval.episodes 100
