@@ -8,6 +8,6 @@ algo:
   model_hidden: 128
   horizon: 9
   batch_size: 128
-  entropy_coef: 0.01
+  entropy_coef: 0.03
   bins: 31
   reach: 2
