@@ -68,9 +68,10 @@ def test_values_of_a_simple_task_keep_small_networks_on_moderate_data(
     assert config.net.hidden == (width, width)
 
 
-def test_advantages_have_a_floor_in_continuous_control_past_a_tiny_task(tmp_path):
+@pytest.mark.parametrize("name", ["awr", "implicit-q"])
+def test_advantages_have_a_floor_in_continuous_control_past_a_tiny_task(tmp_path, name):
     def floor(inputs, **given):
-        return fitted("implicit-q", inputs, dataset=str(tmp_path), **given).algo.advantage_floor
+        return fitted(name, inputs, dataset=str(tmp_path), **given).algo.advantage_floor
 
     assert floor(17) == 0.3
     assert floor(3) == 0
@@ -95,6 +96,12 @@ def test_cql_has_a_lighter_penalty_and_longer_returns_only_for_discrete_actions(
     continuous = fitted("cql", 3, dataset=str(tmp_path)).algo
     assert (discrete.conservatism, discrete.n_step) == (0.1, 3)
     assert (continuous.conservatism, continuous.n_step) == (1, 1)
+
+
+@pytest.mark.parametrize(("inputs", "expected"), [(3, (1, 1)), (17, (5, 0.1))])
+def test_cql_has_a_heavier_and_sharper_penalty_past_a_tiny_task(tmp_path, inputs, expected):
+    algo = fitted("cql", inputs, dataset=str(tmp_path)).algo
+    assert (algo.conservatism, algo.penalty_temperature) == expected
 
 
 @pytest.mark.parametrize("name", ["qmix", "qplex"])

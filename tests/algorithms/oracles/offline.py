@@ -55,13 +55,7 @@ def implicit_q(case):
     return {
         "value": mean((1 - tau if u < 0 else tau) * u**2 for u in advantages),
         "critic": mean(critic),
-        "actor": _weighted_regression(
-            case,
-            advantages,
-            1 / case.config.beta,
-            case.config.normalize_advantage,
-            case.config.advantage_floor,
-        ),
+        "actor": _weighted_regression(case, advantages, temperature=1 / case.config.beta),
     }
 
 
@@ -77,10 +71,13 @@ def awr(case):
     }
 
 
-def _weighted_regression(case, advantages, temperature, normalize=True, floor=0):
-    """With `normalize`, unlike in the papers, advantages count in their root mean square."""
+def _weighted_regression(case, advantages, temperature):
+    """Unlike in the papers, advantages can count in their root mean square."""
     advantages = case.fixed(advantages)
-    scale = max(math.sqrt(mean(x**2 for x in advantages)), floor) + 1e-8 if normalize else 1
+    scale = 1
+    if case.config.normalize_advantage:
+        rms = math.sqrt(mean(x**2 for x in advantages))
+        scale = max(rms, case.config.advantage_floor) + 1e-8
     losses = []
     for cell, advantage in zip(case.cells, advantages, strict=True):
         weight = min(math.exp(advantage / (scale * temperature)), case.config.max_weight)
@@ -103,6 +100,7 @@ def cql_discrete(case):
 
 def cql_continuous(case):
     """CQL(H) on SAC. Appendix F's estimate also takes proposals from the next state's policy."""
+    temperature = case.config.penalty_temperature
     critic = []
     for cell in case.cells:
         for_target, uniform, here, there, _ = cell.noise
@@ -117,10 +115,10 @@ def cql_continuous(case):
         penalty = 0.0
         for member, q in enumerate(_q(case, "critic", cell.observation, cell.action)):
             terms = [
-                _q(case, "critic", cell.observation, action)[member] - log_density
+                _q(case, "critic", cell.observation, action)[member] / temperature - log_density
                 for action, log_density in proposals
             ]
-            penalty += logsumexp(terms) - math.log(len(terms)) - q
+            penalty += temperature * (logsumexp(terms) - math.log(len(terms))) - q
         error = 0.5 * _squared_errors(case, cell, next_value)
         critic.append(error + case.config.conservatism * penalty)
     as_sac = [replace(cell, noise=[cell.noise[0], cell.noise[-1]]) for cell in case.cells]

@@ -8,10 +8,9 @@ import torch
 
 from tolman.algorithms.base import Algorithm
 from tolman.algorithms.member import Setup
-from tolman.algorithms.offline.settings import DEFAULTS, BatchConfig
-from tolman.algorithms.offline.weights import advantage_weights
+from tolman.algorithms.offline.settings import DEFAULTS
+from tolman.algorithms.offline.weights import WeightedConfig, advantage_weights
 from tolman.buffers.batch import Batch
-from tolman.config.algo import RewardNorm
 from tolman.config.schema import Fraction, Positive
 from tolman.nn.actors import Actor
 from tolman.nn.heads import Value
@@ -21,14 +20,12 @@ from tolman.runtime.noise import Noise
 
 
 @dataclass(frozen=True, kw_only=True)
-class AWRConfig(BatchConfig):
+class AWRConfig(WeightedConfig):
     """Settings of advantage-weighted regression."""
 
-    reward_norm: RewardNorm = "return"
     beta: Positive = 0.3
-    """Temperature of the advantage weights, in units of the advantages' root mean square."""
+    """Temperature of the advantage weights."""
     max_weight: Positive = 20.0
-    """Largest advantage weight that one action can have in the actor's loss."""
     td_lambda: Fraction = 0.5
     """Lambda of the returns, over sequences of net.sequence steps; 0: one step."""
 
@@ -68,7 +65,7 @@ class AWR(Algorithm[AWRConfig]):
         self.critic_optimizer.step(batch.weighted_mean(advantage.square()))  # algorithm 1, line 5
         batch.prioritize(advantage)
 
-        weight = advantage_weights(advantage, batch, 1 / config.beta, config.max_weight)
+        weight = advantage_weights(advantage, batch, 1 / config.beta, config)
         likelihood = self.actor(now.detach(), batch.mask).log_prob(batch.action)
         self.actor_optimizer.step(-batch.mean(weight * likelihood))  # line 6
         self.targets.blend()

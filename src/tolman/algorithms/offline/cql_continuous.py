@@ -84,7 +84,9 @@ class ContinuousCQL(Algorithm[CQLConfig]):
         q = self.critic.taken(features.now, batch.action)  # [2, T, B]
         proposed, log_density = self._proposals(features.now, features.next, noise)
         others = self.critic(features.now.unsqueeze(-2).expand(*log_density.shape, -1), proposed)
-        gap = (others - log_density).logsumexp(-1) - math.log(others.shape[-1]) - q  # appendix F
+        temperature = self.config.penalty_temperature
+        log_sum = (others / temperature - log_density).logsumexp(-1)  # appendix F
+        gap = temperature * (log_sum - math.log(others.shape[-1])) - q
         loss = 0.5 * (q - target).square() + self.config.conservatism * gap  # eq. 4
         self.critic_optimizer.step(batch.weighted_mean(loss.sum(0)))
         batch.prioritize((q - target).abs().mean(0))

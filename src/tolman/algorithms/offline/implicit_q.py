@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 
 from tolman.algorithms.base import Algorithm
 from tolman.algorithms.member import Setup
-from tolman.algorithms.offline.settings import Q_DEFAULTS, BatchConfig
-from tolman.algorithms.offline.weights import advantage_weights
+from tolman.algorithms.offline.settings import Q_DEFAULTS
+from tolman.algorithms.offline.weights import WeightedConfig, advantage_weights
 from tolman.buffers.batch import Batch
-from tolman.config.algo import RewardNorm
-from tolman.config.schema import CONTINUOUS, Coefficient, Needs, NonNegative, Positive, Range
-from tolman.config.task_size import TaskSize
+from tolman.config.schema import CONTINUOUS, Coefficient, Needs, Range
 from tolman.nn.actors import Actor
 from tolman.nn.heads import Critics, Value
 from tolman.policies.choosers import Sample
@@ -22,28 +20,15 @@ from tolman.runtime.noise import Noise
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImplicitQConfig(BatchConfig):
+class ImplicitQConfig(WeightedConfig):
     """Settings of implicit Q-learning."""
 
-    reward_norm: RewardNorm = "return"
     expectile: Annotated[float, Range(0.5, 1)] = 0.7
     """The expectile of Q that V estimates; near 1, V is the Q of the data's best action."""
     beta: Coefficient = 3.0
     """Inverse temperature of the advantage weights."""
-    normalize_advantage: bool = True
-    """Divide the advantages by their root mean square in each minibatch, unlike the paper."""
-    advantage_floor: Annotated[NonNegative, Needs("normalize_advantage", (True,))] = 0.0
-    """Least divisor of the advantages, in units of the normalised return. It keeps advantages that
-    are mostly the critics' errors from being magnified."""
     bounded_mean: Annotated[bool, Needs(CONTINUOUS)] = True
     """Pass the mean of continuous actions through tanh."""
-    max_weight: Positive = 100.0
-    """Largest advantage weight that one action can have in the actor's loss."""
-
-    def task_defaults(self, task: TaskSize) -> dict[str, Any]:
-        """A floor for continuous control past a tiny task, where one action changes little."""
-        needs_floor = self.normalize_advantage and not (task.is_tiny or task.is_discrete)
-        return super().task_defaults(task) | ({"algo.advantage_floor": 0.3} if needs_floor else {})
 
 
 class ImplicitQ(Algorithm[ImplicitQConfig]):
@@ -85,14 +70,7 @@ class ImplicitQ(Algorithm[ImplicitQConfig]):
         self.critic_optimizer.step(batch.weighted_mean((q - target).square().sum(0)))  # eq. 6
         batch.prioritize((q - target).abs().mean(0))
 
-        weight = advantage_weights(
-            advantage,
-            batch,
-            config.beta,
-            config.max_weight,
-            config.normalize_advantage,
-            config.advantage_floor,
-        )
+        weight = advantage_weights(advantage, batch, config.beta, config)
         likelihood = self.actor(now, batch.mask).log_prob(batch.action)
         self.actor_optimizer.step(-batch.mean(weight * likelihood))  # eq. 7
         self.targets.blend()

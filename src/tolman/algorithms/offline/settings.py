@@ -81,16 +81,24 @@ class CQLConfig(BatchConfig, SoftConfig):
     squared TD error. The authors' code has the whole error, so its weight of 10 is 5 here."""
     samples: Annotated[Span, Needs(CONTINUOUS)] = 4
     """Continuous: actions drawn from each of three distributions to estimate the CQL penalty."""
+    penalty_temperature: Annotated[Positive, Needs(CONTINUOUS)] = 1.0
+    """Continuous: temperature of the penalty's soft maximum of Q over the actions."""
     actor_lr_scale: Annotated[Positive, Needs(CONTINUOUS)] = 1.0
     """Continuous: the actor's learning rate, as a multiple of lr."""
     cloning_updates: Annotated[Whole, Needs(CONTINUOUS)] = 0
     """Continuous: first updates in which the actor clones the data and ignores the critics."""
 
     def task_defaults(self, task: TaskSize) -> dict[str, Any]:
-        """For discrete actions, a lighter penalty and three-step returns.
+        """A penalty that suits normalised rewards.
 
-        Normalised rewards leave small gaps between the actions' values, which the full penalty
-        outweighs, so that the policy only imitates the data.
+        These leave small gaps between the values of discrete actions, which the full penalty
+        outweighs, so that the policy only imitates the data. With continuous actions, the penalty
+        lifts Q's peak above the data's values by about half its temperature for each component.
+        The targets add that up at every step, so it must be small beside a reward.
         """
-        discrete = {"algo.conservatism": 0.1, "algo.n_step": 3}
-        return super().task_defaults(task) | (discrete if task.is_discrete else {})
+        suited = super().task_defaults(task)
+        if task.is_discrete:
+            return suited | {"algo.conservatism": 0.1, "algo.n_step": 3}
+        if task.is_tiny:
+            return suited
+        return suited | {"algo.conservatism": 5.0, "algo.penalty_temperature": 0.1}

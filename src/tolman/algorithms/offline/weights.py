@@ -1,27 +1,48 @@
-"""Advantage weights for regression on the data's actions."""
+"""Advantage weights, for the algorithms that clone the data's better actions more."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 from torch import Tensor
 
+from tolman.algorithms.offline.settings import BatchConfig
 from tolman.buffers.batch import Batch
+from tolman.config.algo import RewardNorm
+from tolman.config.schema import Needs, NonNegative, Positive
+from tolman.config.task_size import TaskSize
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeightedConfig(BatchConfig):
+    """Settings of the algorithms that weight the data's actions by their advantages."""
+
+    reward_norm: RewardNorm = "return"
+    normalize_advantage: bool = True
+    """Divide the advantages by their root mean square in each minibatch, unlike the paper."""
+    advantage_floor: Annotated[NonNegative, Needs("normalize_advantage", (True,))] = 0.0
+    """Least divisor of the advantages, in units of the normalised return. It keeps advantages that
+    are mostly the critics' errors from being magnified."""
+    max_weight: Positive = 100.0
+    """Largest advantage weight that one action can have in the actor's loss."""
+
+    def task_defaults(self, task: TaskSize) -> dict[str, Any]:
+        """A floor for continuous control past a tiny task, where one action changes little."""
+        needs_floor = self.normalize_advantage and not (task.is_tiny or task.is_discrete)
+        return super().task_defaults(task) | ({"algo.advantage_floor": 0.3} if needs_floor else {})
 
 
 def advantage_weights(
-    advantage: Tensor,
-    batch: Batch,
-    sharpness: float,
-    most: float,
-    normalize: bool = True,
-    floor: float = 0.0,
+    advantage: Tensor, batch: Batch, sharpness: float, config: WeightedConfig
 ) -> Tensor:
-    """Compute the weights exp(sharpness * advantage), capped at `most`, without gradient.
+    """Compute the weights exp(sharpness * advantage), scaled and capped as `config` says.
 
-    With `normalize`, advantages are first divided by their root mean square, or by `floor` if
-    that is larger.
+    They have no gradient.
     """
     advantage = advantage.detach()
-    scale = batch.mean(advantage.square()).sqrt().clamp(min=floor) + 1e-8 if normalize else 1.0
-    return (sharpness * advantage / scale).clamp(max=math.log(most)).exp()
+    if config.normalize_advantage:
+        size = batch.mean(advantage.square()).sqrt()
+        advantage = advantage / (size.clamp(min=config.advantage_floor) + 1e-8)
+    return (sharpness * advantage).clamp(max=math.log(config.max_weight)).exp()
