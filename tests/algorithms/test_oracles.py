@@ -64,6 +64,7 @@ def test_cem_ranks_episodes_by_discounted_return(tmp_path):
         ("tqc", tqc, "dropped", 0, 2),
         ("implicit-q", implicit_q, "normalize_advantage", False, True),
         ("implicit-q", implicit_q, "advantage_floor", 30.0, 0),
+        ("cql", CONTRACTS["cql"].oracle, "penalty_temperature", 0.1, 1),
         ("td3", td3, "smoothing_clip", 0.1, 0.5),
         ("rlpd", rlpd, "backup_entropy", True, False),
         ("rlpd", rlpd, "target_critics", 1, 2),
