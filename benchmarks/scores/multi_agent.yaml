@@ -21,6 +21,10 @@ mappo-spread:
   published: XuanCe -19.9
   train: >-
     mappo mpe/simple_spread-v4 --steps 300_000 --algo.gamma 0.99 --eval.episodes 30
+mappo-spread-long:
+  published: XuanCe -19.9
+  train: >-
+    mappo mpe/simple_spread-v4 --steps 1_000_000 --algo.gamma 0.99 --eval.episodes 30
 
 # Random play scores -41 on speaker-listener.
 independent-q-listener:
