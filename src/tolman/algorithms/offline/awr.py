@@ -26,6 +26,7 @@ class AWRConfig(WeightedConfig):
     beta: Positive = 0.3
     """Temperature of the advantage weights."""
     max_weight: Positive = 20.0
+    """Largest advantage weight that one action can have in the actor's loss."""
     td_lambda: Fraction = 0.5
     """Lambda of the returns, over sequences of net.sequence steps; 0: one step."""
 
@@ -65,7 +66,7 @@ class AWR(Algorithm[AWRConfig]):
         self.critic_optimizer.step(batch.weighted_mean(advantage.square()))  # algorithm 1, line 5
         batch.prioritize(advantage)
 
-        weight = advantage_weights(advantage, batch, 1 / config.beta, config)
+        weight = advantage_weights(advantage, batch, 1 / config.beta, config.max_weight, config)
         likelihood = self.actor(now.detach(), batch.mask).log_prob(batch.action)
         self.actor_optimizer.step(-batch.mean(weight * likelihood))  # line 6
         self.targets.blend()

@@ -12,7 +12,7 @@ from tolman.algorithms.member import Setup
 from tolman.algorithms.offline.settings import Q_DEFAULTS
 from tolman.algorithms.offline.weights import WeightedConfig, advantage_weights
 from tolman.buffers.batch import Batch
-from tolman.config.schema import CONTINUOUS, Coefficient, Needs, Range
+from tolman.config.schema import CONTINUOUS, Coefficient, Needs, Positive, Range
 from tolman.nn.actors import Actor
 from tolman.nn.heads import Critics, Value
 from tolman.policies.choosers import Sample
@@ -29,6 +29,8 @@ class ImplicitQConfig(WeightedConfig):
     """Inverse temperature of the advantage weights."""
     bounded_mean: Annotated[bool, Needs(CONTINUOUS)] = True
     """Pass the mean of continuous actions through tanh."""
+    max_weight: Positive = 100.0
+    """Largest advantage weight that one action can have in the actor's loss."""
 
 
 class ImplicitQ(Algorithm[ImplicitQConfig]):
@@ -70,7 +72,7 @@ class ImplicitQ(Algorithm[ImplicitQConfig]):
         self.critic_optimizer.step(batch.weighted_mean((q - target).square().sum(0)))  # eq. 6
         batch.prioritize((q - target).abs().mean(0))
 
-        weight = advantage_weights(advantage, batch, config.beta, config)
+        weight = advantage_weights(advantage, batch, config.beta, config.max_weight, config)
         likelihood = self.actor(now, batch.mask).log_prob(batch.action)
         self.actor_optimizer.step(-batch.mean(weight * likelihood))  # eq. 7
         self.targets.blend()

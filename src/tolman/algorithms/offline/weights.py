@@ -11,7 +11,7 @@ from torch import Tensor
 from tolman.algorithms.offline.settings import BatchConfig
 from tolman.buffers.batch import Batch
 from tolman.config.algo import RewardNorm
-from tolman.config.schema import Needs, NonNegative, Positive
+from tolman.config.schema import Needs, NonNegative
 from tolman.config.task_size import TaskSize
 
 
@@ -25,8 +25,6 @@ class WeightedConfig(BatchConfig):
     advantage_floor: Annotated[NonNegative, Needs("normalize_advantage", (True,))] = 0.0
     """Least divisor of the advantages, in units of the normalised return. It keeps advantages that
     are mostly the critics' errors from being magnified."""
-    max_weight: Positive = 100.0
-    """Largest advantage weight that one action can have in the actor's loss."""
 
     def task_defaults(self, task: TaskSize) -> dict[str, Any]:
         """A floor for continuous control past a tiny task, where one action changes little."""
@@ -35,14 +33,14 @@ class WeightedConfig(BatchConfig):
 
 
 def advantage_weights(
-    advantage: Tensor, batch: Batch, sharpness: float, config: WeightedConfig
+    advantage: Tensor, batch: Batch, sharpness: float, most: float, config: WeightedConfig
 ) -> Tensor:
-    """Compute the weights exp(sharpness * advantage), scaled and capped as `config` says.
+    """Compute the weights exp(sharpness * advantage), capped at `most`, without gradient.
 
-    They have no gradient.
+    The advantages are first normalised as `config` says.
     """
     advantage = advantage.detach()
     if config.normalize_advantage:
         size = batch.mean(advantage.square()).sqrt()
         advantage = advantage / (size.clamp(min=config.advantage_floor) + 1e-8)
-    return (sharpness * advantage).clamp(max=math.log(config.max_weight)).exp()
+    return (sharpness * advantage).clamp(max=math.log(most)).exp()
