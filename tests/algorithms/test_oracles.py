@@ -9,7 +9,7 @@ from tests.algorithms.oracles.actor_critic import crossq, ddpg, dpg, sac_v, tac,
 from tests.algorithms.oracles.distributional import c51
 from tests.algorithms.oracles.estimators import ESTIMATORS
 from tests.algorithms.oracles.imitation import rlpd
-from tests.algorithms.oracles.offline import implicit_q
+from tests.algorithms.oracles.offline import awr, implicit_q
 from tests.algorithms.oracles.policy_gradient import a2c, cem, ppo
 from tests.algorithms.oracles.q_learning import double_dqn, dqn
 from tolman.testing import Contract
@@ -45,6 +45,13 @@ def test_the_oracle_of_another_estimator_is_rejected(estimator, other, tmp_path)
 
 def test_a2c_standardises_before_it_weights(tmp_path):
     check("a2c", a2c, tmp_path, estimator="vtrace", normalize_advantage=True)
+
+
+def test_awr_divides_advantages_by_no_less_than_the_floor(tmp_path):
+    options = {"td_lambda": 0, "advantage_floor": 30.0}
+    check("awr", awr, tmp_path / "told", **options)
+    with pytest.raises(AssertionError, match="The actor loss on"):
+        check("awr", misinformed(awr, advantage_floor=0), tmp_path / "misled", **options)
 
 
 def test_cem_ranks_episodes_by_discounted_return(tmp_path):
